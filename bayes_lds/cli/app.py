@@ -1,0 +1,28 @@
+"""The commands, and how they fail."""
+
+import sys
+
+from cyclopts import App, Parameter
+
+from bayes_lds.cli.console import errors
+from bayes_lds.cli.demo import demo
+from bayes_lds.cli.impute import draw, impute
+from bayes_lds.data.results import LIBRARY_VERSION
+
+app = App(
+    name="bayes-lds",
+    help="Fill the gaps in gene-expression time courses, with honest uncertainty.",
+    version=LIBRARY_VERSION,
+    default_parameter=Parameter(negative=()),
+    result_action="return_none",
+)
+for command in (demo, impute, draw):
+    app.command(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments)
+    except (ValueError, OSError, MemoryError) as error:
+        errors.print(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,132 @@
+"""``bayes-lds impute`` and ``bayes-lds draw``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import xarray as xr
+from cyclopts import Parameter
+
+from bayes_lds import verbs
+from bayes_lds.cli.console import imputation_facts, print_facts, progress_bars
+from bayes_lds.cli.options import Output, Reading
+from bayes_lds.data.atomic import atomically, check_writable
+from bayes_lds.data.results import load, save
+from bayes_lds.data.tables import table_suffix, write_table
+from bayes_lds.lds.local_level import LocalLevel
+from bayes_lds.numerics.parallel import report
+
+
+def impute(
+    file: Path,
+    /,
+    *,
+    output: Output,
+    intervals: bool = False,
+    draws: int = 0,
+    ci_prob: float = 0.9,
+    q: Annotated[float | None, Parameter(name=["--q", "-q"])] = None,
+    r: Annotated[float | None, Parameter(name=["--r", "-r"])] = None,
+    pooling: Literal["shared", "partial"] = "partial",
+    scale: Literal["auto", "linear", "log2"] = "auto",
+    denoise: bool = False,
+    seed: int | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Fill the gaps in a genes x arrays table.
+
+    Parameters
+    ----------
+    file
+        A TSV or CSV table, which may be gzipped, with one gene per row.
+    output
+        A table in the input's layout (.tsv, .csv, .txt, also .gz), or .nc for the whole result.
+    intervals
+        Also write the interval's ends, as OUT.lower.tsv and OUT.upper.tsv.
+    draws
+        Also write this many completed tables for multiple imputation, as OUT.draw1.tsv and so on.
+    ci_prob
+        The probability that an interval holds the missing measurement.
+    q
+        Variance of a gene's random walk per unit of time. Learned if left out.
+    r
+        Variance of a measurement. Learned if left out.
+    pooling
+        Learn one q and r for all genes (shared), or one each, shrunk together (partial).
+    scale
+        The scale on which to model the values.
+    denoise
+        Also write the noise-free profiles, as OUT.denoised.tsv.
+    seed
+        Fixes the draws.
+    """
+    model = LocalLevel(q=q, r=r, pooling=pooling)
+    if draws < 0:
+        raise ValueError(f"--draws cannot be negative; got {draws}.")
+    whole = output.suffix.lower() == ".nc"
+    extras = ["lower", "upper"] * intervals + ["denoised"] * denoise + _draw_names(draws)
+    paths = {"estimate": output} | ({} if whole else _beside(output, extras))
+    for path in paths.values():
+        check_writable(path, file)
+    with progress_bars():
+        options = (reading or Reading()).options()
+        result = verbs.impute(
+            file, model, ci_prob=ci_prob, scale=scale, denoise=denoise, seed=seed, **options
+        )
+        tables = {name: result["imputed"][name] for name in ("estimate", "lower", "upper")}
+        if denoise:
+            tables["denoised"] = result["denoised"]["estimate"]
+        if draws:
+            completed = verbs.draw(result, draws, seed=result.attrs["seed"])
+            result["draws"] = xr.DataTree(completed.to_dataset(name="completed"))
+            tables |= dict(zip(_draw_names(draws), completed, strict=True))
+        if whole:
+            save(result, output)
+        else:
+            _write(tables, paths, result)
+    facts = imputation_facts(result) | ({"Seed": str(result.attrs["seed"])} if draws else {})
+    print_facts(facts | {"Wrote": _listed(paths)})
+
+
+def draw(file: Path, /, *, output: Output, draws: int = 20, seed: int | None = None) -> None:
+    """Draw completed tables from a saved result.
+
+    Parameters
+    ----------
+    file
+        A .nc file written by impute.
+    output
+        Names the tables: OUT.tsv gives OUT.draw1.tsv and so on.
+    draws
+        How many tables to write.
+    seed
+        Fixes the draws.
+    """
+    paths = _beside(output, _draw_names(draws))
+    for path in paths.values():
+        check_writable(path, file)
+    result = load(file)
+    with progress_bars():
+        completed = verbs.draw(result, draws, seed=seed)
+        _write(dict(zip(paths, completed, strict=True)), paths, result)
+    print_facts({"Seed": str(completed.attrs["seed"]), "Wrote": _listed(paths)})
+
+
+def _draw_names(n_draws: int) -> list[str]:
+    return [f"draw{number}" for number in range(1, n_draws + 1)]
+
+
+def _beside(output: Path, names: list[str]) -> dict[str, Path]:
+    suffix = table_suffix(output)
+    return {n: output.with_name(f"{output.name.removesuffix(suffix)}.{n}{suffix}") for n in names}
+
+
+def _write(tables: dict, paths: dict[str, Path], result: xr.DataTree) -> None:
+    with atomically(*paths.values()) as scratch:
+        for done, (name, path) in enumerate(zip(paths, scratch, strict=True), start=1):
+            write_table(tables[name], result.attrs, path, table_suffix(paths[name]))
+            report("Writing", done, len(paths))
+
+
+def _listed(paths: dict[str, Path]) -> str:
+    names = list(map(str, paths.values()))
+    return ", ".join(names if len(names) <= 5 else [*names[:4], "...", names[-1]])

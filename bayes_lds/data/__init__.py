@@ -1,0 +1,1 @@
+"""Readers, writers, and the one validated input with its scale."""

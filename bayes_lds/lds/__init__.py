@@ -1,0 +1,1 @@
+"""Linear dynamical systems for gene profiles, and their fast fits."""

@@ -1,0 +1,8 @@
+"""What users call: each takes data and a model, and returns labelled arrays."""
+
+from bayes_lds.verbs.drawing import draw
+from bayes_lds.verbs.imputation import impute
+from bayes_lds.verbs.likelihood import log_likelihood
+from bayes_lds.verbs.simulation import simulate
+
+__all__ = ["draw", "impute", "log_likelihood", "simulate"]

@@ -1,0 +1,62 @@
+"""Generate data from a model, with the truth behind it."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from bayes_lds.data.course import DIMS
+from bayes_lds.data.design import Design
+from bayes_lds.data.results import Seed, fix_seed, stamp
+from bayes_lds.model import Model, as_model
+from bayes_lds.verbs.drawing import check_count
+
+
+def simulate(
+    model: Model,
+    n_genes: int = 100,
+    *,
+    times: ArrayLike = tuple(range(12)),
+    subjects: ArrayLike | None = None,
+    conditions: ArrayLike | None = None,
+    level: ArrayLike = 0.0,
+    missing_rate: float = 0.0,
+    seed: Seed = None,
+) -> xr.DataTree:
+    """Simulate a time course. Parameters that the model leaves out are drawn from their priors.
+
+    Parameters
+    ----------
+    model
+        How the data arise.
+    n_genes
+        The number of rows.
+    times, subjects, conditions
+        One entry per array.
+    level
+        Where the profiles start: one number, or one per gene.
+    missing_rate
+        The chance that a cell is hidden.
+    seed
+        Fixes everything.
+
+    Returns
+    -------
+    DataTree
+        ``["data"]`` is the table with its gaps. The group ``truth`` holds every ``measurement``,
+        the noise-free ``profile``, and the parameters.
+    """
+    check_count(n_genes, "n_genes")
+    if not 0 <= missing_rate <= 1:
+        raise ValueError(f"missing_rate must lie between 0 and 1; got {missing_rate!r}.")
+    levels = np.asarray(level, dtype=float).reshape(-1, 1)
+    if len(levels) not in (1, n_genes) or not np.isfinite(levels).all():
+        raise ValueError(f"level must be one finite number, or one for each of {n_genes} genes.")
+    seed, design = fix_seed(seed), Design.of(times, subjects, conditions)
+    rng = np.random.default_rng(seed)
+    profiles, measured, parameters = as_model(model).simulate(design, n_genes, rng)
+    profiles, measured = profiles + levels, measured + levels
+    shown = np.where(rng.random(measured.shape) < missing_rate, np.nan, measured)
+    coords = {"gene": np.arange(n_genes), "array": np.arange(len(design)), **design.coords()}
+    truth = {"profile": (DIMS, profiles), "measurement": (DIMS, measured), **parameters}
+    root = xr.Dataset({"data": (DIMS, shown)}, coords, stamp(model.to_json(), seed))
+    return xr.DataTree.from_dict({"/": root, "truth": xr.Dataset(truth, coords)})

@@ -1,0 +1,51 @@
+"""Slow, plain references that share no code with the package."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+def shared_file(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"../shared/{name} is absent")
+    return SHARED / name
+
+
+def walk_covariance(times, q):
+    elapsed = np.asarray(times, float) - np.min(times)
+    return q * np.minimum.outer(elapsed, elapsed)
+
+
+def dense_posterior(y, path_covariance, r):
+    """Mean and covariance of level + path under a flat level, and the density of the contrasts."""
+    seen = np.flatnonzero(~np.isnan(y))
+    n, anchor, rest = len(y), seen[0], seen[1:]
+    # A flat level leaves only differences from one observed value, which are plainly Gaussian.
+    noise = r * np.eye(n)
+    joint = np.block(
+        [[path_covariance, path_covariance], [path_covariance, path_covariance + noise]]
+    )
+    differences = np.eye(2 * n) - np.eye(2 * n)[n + anchor]
+    joint = differences @ joint @ differences.T
+    if not len(rest):
+        return np.full(n, y[anchor]), joint[:n, :n], 0.0
+    given, cross = joint[np.ix_(n + rest, n + rest)], joint[:n, n + rest]
+    gain = np.linalg.solve(given, cross.T).T
+    contrasts = y[rest] - y[anchor]
+    density = stats.multivariate_normal(cov=given).logpdf(contrasts)
+    return y[anchor] + gain @ contrasts, joint[:n, :n] - gain @ cross.T, density
+
+
+def with_gaps(values, rate, rng):
+    return np.where(rng.random(values.shape) < rate, np.nan, values)
+
+
+def coverage(fit, truth):
+    imputed = fit["imputed"]
+    filled = imputed["missing"].values & ~np.isnan(imputed["estimate"].values)
+    truth = np.asarray(truth)
+    return ((imputed["lower"].values <= truth) & (truth <= imputed["upper"].values))[filled].mean()
