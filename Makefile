@@ -18,6 +18,7 @@ lint: $(UV)
 
 benchmark: $(UV)
 	$(RUN) python experiments/kalman_speed.py
+	$(RUN) python experiments/mixture_speed.py
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

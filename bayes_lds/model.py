@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import xarray as xr
@@ -24,24 +24,32 @@ class Prediction:
 
 
 class Fit(ABC):
-    """A model whose parameters are settled. It applies to any genes."""
+    """A model whose parameters are settled."""
 
     @abstractmethod
     def predict(self, course: TimeCourse, ci_prob: float, denoise: bool = False) -> Prediction:
         """The missing measurements or, to ``denoise``, the noise-free profile at every cell."""
 
+    @property
+    @abstractmethod
+    def converged(self) -> bool: ...
+
+    def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+        """What was learned, as groups for the result."""
+        return {}
+
+
+class GenerativeFit(Fit):
+    """A fit with a joint distribution over the gaps. It applies to any genes and times."""
+
     @abstractmethod
     def draw(self, course: TimeCourse, n_draws: int, rng: np.random.Generator) -> Floats:
         """Completed matrices, (draw, gene, array)."""
 
-    @abstractmethod
-    def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
-        """Groups for the result, from which ``Model.restore`` rebuilds this fit."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class Model(ABC):
-    """An immutable description of how data arise."""
+    """An immutable description of a way to fill gaps."""
 
     _classes: ClassVar[dict[str, type["Model"]]] = {}
 
@@ -56,16 +64,6 @@ class Model(ABC):
     @abstractmethod
     def fit(self, course: TimeCourse) -> Fit:
         """Learn whatever was left out."""
-
-    @abstractmethod
-    def restore(self, result: xr.DataTree) -> Fit:
-        """The fit behind a result."""
-
-    @abstractmethod
-    def simulate(
-        self, design: Design, n_genes: int, rng: np.random.Generator
-    ) -> tuple[Floats, Floats, dict[str, Any]]:
-        """Profiles about a level of zero, their measurements, and the parameters used."""
 
     def __str__(self) -> str:
         pairs = ((each.name, getattr(self, each.name), each.default) for each in fields(self))
@@ -89,10 +87,34 @@ class Model(ABC):
         return json.loads(text, object_hook=build)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Generative(Model):
+    """A model that says how data arise."""
+
+    @abstractmethod
+    def restore(self, result: xr.DataTree) -> GenerativeFit:
+        """The fit behind a result."""
+
+    @abstractmethod
+    def simulate(
+        self, design: Design, n_genes: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, dict[str, Any]]:
+        """Profiles about a level of zero, their measurements, and the parameters used."""
+
+
 def as_model(model: object) -> Model:
     if not isinstance(model, Model):
         raise ValueError(f"Expected a model, such as bayes_lds.LocalLevel(), but got {model!r}.")
     return model
+
+
+def as_generative(model: object) -> Generative:
+    if not isinstance(as_model(model), Generative):
+        raise ValueError(
+            f"{model} is a baseline: it fills a table, but has no distribution to draw from or to "
+            "apply elsewhere. Use ProfileMixture or a Kalman model."
+        )
+    return cast(Generative, model)
 
 
 def posterior_group(draws: dict[str, Floats], method: str) -> xr.Dataset:

@@ -9,23 +9,11 @@ from pathlib import Path
 import numpy as np
 import simdkalman
 from statsmodels.tsa.statespace.structural import UnobservedComponents
-from timing import DATA, median_seconds, publish
+from timing import DATA, extra_memory, median_seconds, publish
 
 import bayes_lds as bl
 
 Q, R = 0.05, 0.2
-MEMORY_PROBE = """
-import re, numpy as np, bayes_lds as bl
-def kilobytes(field):
-    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
-y = np.random.default_rng(0).standard_normal((1_000_000, 48))
-y.ravel()[::11] = np.nan
-model = bl.LocalLevel({settings})
-bl.impute(y[:200], model)
-before = kilobytes("VmRSS")
-bl.impute(y, model)
-print(1024 * (kilobytes("VmHWM") - before) / y.nbytes)
-"""
 
 
 def table(n_genes, n_arrays, spread=0.0):
@@ -42,7 +30,7 @@ def row(task, peer, ours, theirs, target):
 def smoothing(n_genes, n_arrays, target):
     values, model = table(n_genes, n_arrays), bl.LocalLevel(q=Q, r=R)
     peer = simdkalman.KalmanFilter(1.0, Q, 1.0, R)
-    ours = median_seconds(lambda: bl.impute(values, model), 21)
+    ours = median_seconds(lambda: bl.impute(values, model), 101)
     theirs = median_seconds(lambda: peer.smooth(values), 5)
     return row(f"smooth {n_genes} x {n_arrays}", "simdkalman smooth", ours, theirs, target)
 
@@ -73,8 +61,8 @@ def command(path):
 
 
 def memory(settings):
-    probe = MEMORY_PROBE.format(settings=settings)
-    extra = float(subprocess.check_output([sys.executable, "-c", probe]))
+    values = table(1_000_000, 48)
+    extra = extra_memory(values, f"bl.impute(data, bl.LocalLevel({settings}))") / values.nbytes
     return {"model": f"LocalLevel({settings})", "extra_memory_per_input": extra, "limit": 6}
 
 

@@ -49,3 +49,25 @@ def coverage(fit, truth):
     filled = imputed["missing"].values & ~np.isnan(imputed["estimate"].values)
     truth = np.asarray(truth)
     return ((imputed["lower"].values <= truth) & (truth <= imputed["upper"].values))[filled].mean()
+
+
+def conditional(row, mean, covariance):
+    """The completed row and its covariance, which is zero at the observed cells."""
+    seen = ~np.isnan(row)
+    gain = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen]).T
+    return mean + gain @ (row - mean)[seen], covariance - gain @ covariance[seen]
+
+
+def rmse(fit, truth):
+    imputed = fit["imputed"]
+    return np.sqrt(
+        np.mean((imputed["estimate"].values - np.asarray(truth))[imputed["missing"]] ** 2)
+    )
+
+
+def programmes(n_genes, times, rng, noise=0.25):
+    """Genes that load on a few shared curves, with their own levels and noise: no model of ours."""
+    phase = np.asarray(times) / np.ptp(times)
+    curves = [np.sin(9 * phase), np.cos(9 * phase), np.exp(-5 * phase), (phase > 0.55) * 1.0]
+    signal = rng.laplace(0, 0.5, (n_genes, 4)) @ curves + rng.normal(0, 2, (n_genes, 1))
+    return signal + noise * rng.lognormal(0, 0.4, (n_genes, 1)) * rng.normal(size=signal.shape)

@@ -4,6 +4,7 @@ import sys
 
 from cyclopts import App, Parameter
 
+from bayes_lds.cli.check import check
 from bayes_lds.cli.console import errors
 from bayes_lds.cli.demo import demo
 from bayes_lds.cli.impute import draw, impute
@@ -16,7 +17,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-for command in (demo, impute, draw):
+for command in (demo, impute, draw, check):
     app.command(command)
 
 

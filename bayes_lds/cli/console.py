@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from rich.box import SIMPLE
 from rich.console import Console
 from rich.progress import Progress, TaskID
 from rich.table import Table
@@ -53,6 +55,14 @@ def print_facts(facts: dict[str, str]) -> None:
     console.print(table)
 
 
+def print_table(frame: pd.DataFrame, title: str) -> None:
+    table = Table(*map(str, [frame.index.name or "", *frame.columns]), title=title, box=SIMPLE)
+    for label, *cells in frame.itertuples():
+        texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        table.add_row(str(label), *texts)
+    console.print(table)
+
+
 def imputation_facts(result: xr.DataTree) -> dict[str, str]:
     """What was read and what was done, in a few lines."""
     imputed = result["imputed"].to_dataset()
@@ -65,9 +75,11 @@ def imputation_facts(result: xr.DataTree) -> dict[str, str]:
         "Times": f"{', '.join(shown)} {result.attrs.get('time_unit', '')}",
         "Model": f"{Model.from_json(result.attrs['model'])} on the {counts['scale']} scale",
     }
+    if len(conditions := dict.fromkeys(imputed["condition"].values)) > 1:
+        facts["Conditions"] = ", ".join(conditions)
     if "posterior" in result.children:
         draws = result["posterior"].data_vars
-        facts["Learned"] = ", ".join(f"{name} = {np.median(draws[name]):.3g}" for name in draws)
+        facts["Learned"] = ", ".join(f"{name} = {np.median(draws[name]):.2g}" for name in draws)
     facts["Filled"] = (
         f"{counts['n_missing'] - counts['n_unfilled']:,} of {counts['n_missing']:,} missing cells "
         f"({counts['n_missing'] / (n_genes * n_arrays):.1%} of the table)"
@@ -77,6 +89,6 @@ def imputation_facts(result: xr.DataTree) -> dict[str, str]:
         facts["Left empty"] = f"{counts['n_empty_genes']:,} genes with no values" + (
             f", and {elsewhere:,} cells of subjects with no values for a gene" * (elsewhere > 0)
         )
-    if "fitted" in result.children and not result["fitted"].attrs["converged"]:
-        facts["Warning"] = "The fit did not converge."
+    if result.attrs["notes"]:
+        facts["Note"] = result.attrs["notes"]
     return facts

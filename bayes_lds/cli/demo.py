@@ -5,12 +5,12 @@ from rich.table import Table
 
 from bayes_lds import verbs
 from bayes_lds.cli.console import console, imputation_facts, print_facts
-from bayes_lds.lds.local_level import LocalLevel
+from bayes_lds.mixture.profile_mixture import ProfileMixture
 
 
 def demo() -> None:
     """Simulate a time course with gaps, fill them, and compare with the hidden truth."""
-    model, times = LocalLevel(q=0.02, r=0.05), [0, 10, 20, 30, 45, 60, 90, 120, 150, 180]
+    model, times = ProfileMixture(), [0, 10, 20, 30, 45, 60, 90, 120, 150, 180]
     simulated = verbs.simulate(model, 2000, times=times, missing_rate=0.15, seed=1)
     console.print(f"Simulated {model} and hid 15% of the values.\n")
     result = verbs.impute(simulated["data"], seed=1)

@@ -1,18 +1,16 @@
 """``bayes-lds impute`` and ``bayes-lds draw``."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import xarray as xr
-from cyclopts import Parameter
 
 from bayes_lds import verbs
 from bayes_lds.cli.console import imputation_facts, print_facts, progress_bars
-from bayes_lds.cli.options import Output, Reading
+from bayes_lds.cli.options import Modelling, Output, Reading
 from bayes_lds.data.atomic import atomically, check_writable
 from bayes_lds.data.results import load, save
 from bayes_lds.data.tables import table_suffix, write_table
-from bayes_lds.lds.local_level import LocalLevel
 from bayes_lds.numerics.parallel import report
 
 
@@ -24,12 +22,10 @@ def impute(
     intervals: bool = False,
     draws: int = 0,
     ci_prob: float = 0.9,
-    q: Annotated[float | None, Parameter(name=["--q", "-q"])] = None,
-    r: Annotated[float | None, Parameter(name=["--r", "-r"])] = None,
-    pooling: Literal["shared", "partial"] = "partial",
     scale: Literal["auto", "linear", "log2"] = "auto",
     denoise: bool = False,
     seed: int | None = None,
+    modelling: Modelling | None = None,
     reading: Reading | None = None,
 ) -> None:
     """Fill the gaps in a genes x arrays table.
@@ -46,12 +42,6 @@ def impute(
         Also write this many completed tables for multiple imputation, as OUT.draw1.tsv and so on.
     ci_prob
         The probability that an interval holds the missing measurement.
-    q
-        Variance of a gene's random walk per unit of time. Learned if left out.
-    r
-        Variance of a measurement. Learned if left out.
-    pooling
-        Learn one q and r for all genes (shared), or one each, shrunk together (partial).
     scale
         The scale on which to model the values.
     denoise
@@ -59,7 +49,7 @@ def impute(
     seed
         Fixes the draws.
     """
-    model = LocalLevel(q=q, r=r, pooling=pooling)
+    model = (modelling or Modelling()).build()
     if draws < 0:
         raise ValueError(f"--draws cannot be negative; got {draws}.")
     whole = output.suffix.lower() == ".nc"

@@ -41,10 +41,12 @@ class Missing(NamedTuple):
         ):
             try:
                 number = float(mark)
-            except ValueError:
+            except (TypeError, ValueError):
                 texts.append(str(mark).strip().lower())
             else:
-                numbers += [number, -number] if np.isinf(number) else [number]
+                # A single-precision table holds the number only roughly.
+                rough = float(np.float32(number)) if abs(number) < 1e38 else number
+                numbers += [number, -number if np.isinf(number) else rough]
         return cls(tuple(texts), tuple(numbers))
 
 
@@ -93,6 +95,8 @@ def check_numbers(
     if missing.numbers:
         values = np.where(np.isin(values, missing.numbers), np.nan, values)
     largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+    if 0 < largest < 1 / LARGEST_VALUE:
+        raise ValueError(f"Every value is below the limit of {1 / LARGEST_VALUE:g}; rescale them.")
     if largest > LARGEST_VALUE:
         row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
         value = values[row, column]

@@ -13,8 +13,8 @@ import xarray as xr
 from bayes_lds.data.cells import Missing, MissingOption, check_numbers, parse_column
 from bayes_lds.data.delimited import read_delimited
 from bayes_lds.data.design import Design
-from bayes_lds.data.headers import design_from_headers, refuse_renamed_repeats
-from bayes_lds.numerics.compiled import Floats, frozen
+from bayes_lds.data.headers import design_from_headers, refuse_renamed_repeats, refuse_times_as_rows
+from bayes_lds.numerics.compiled import Floats, Ints, frozen
 
 DIMS = ("gene", "array")
 LAYOUT_ATTRS = ("gene_header", "separator", "decimal", "time_unit")
@@ -44,6 +44,15 @@ class TimeCourse:
 
     def with_values(self, values: Floats) -> Self:
         return replace(self, values=frozen(values))
+
+    def take(self, rows: Ints) -> Self:
+        annotations = {
+            name: (dim, labels[rows] if dim == "gene" else labels)
+            for name, (dim, labels) in self.annotations.items()
+        }
+        return replace(
+            self, values=frozen(self.values[rows]), genes=self.genes[rows], annotations=annotations
+        )
 
     def coords(self) -> dict[str, Any]:
         return {
@@ -107,6 +116,7 @@ def as_course(
         annotations, attrs, data = _annotations(data), data.attrs, data.values
     elif isinstance(data, pd.DataFrame):
         genes, arrays = data.index, data.columns
+        refuse_times_as_rows(genes.name)
         attrs = {**data.attrs, "gene_header": "gene" if genes.name is None else genes.name}
     else:
         data = _as_matrix(data)
@@ -129,9 +139,14 @@ def as_course(
     return TimeCourse(frozen(values), design, genes, arrays, annotations, attrs)
 
 
+def is_bare(data: Data) -> bool:
+    """Whether the data come without labels."""
+    return not isinstance(data, str | os.PathLike | pd.DataFrame | pd.Series | xr.DataArray)
+
+
 def _as_matrix(data: Any) -> Any:
     try:
-        matrix = np.ma.asanyarray(data) if np.ma.isMaskedArray(data) else np.asarray(data)
+        matrix = data if type(data) is np.ndarray else np.ma.asarray(data)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot read this {type(data).__name__} as a table: {error}") from None
     if matrix.ndim not in (1, 2):
@@ -147,7 +162,7 @@ def _orient(data: xr.DataArray) -> xr.DataArray:
         data = data.expand_dims("gene")
     if data.ndim != 2:
         raise ValueError(f"Expected the dimensions (gene, array), but got {data.dims}.")
-    timed = "time" in data.coords and data["time"].dims == data.dims[:1]
+    timed = data.dims[0] == "time" or ("time" in data.coords and data["time"].dims == data.dims[:1])
     return data.T if timed or data.dims[1] == "gene" or data.dims[0] == "array" else data
 
 

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections import Counter
 from itertools import islice
@@ -16,8 +17,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayes_lds.data.cells import Missing, parse_column
+from bayes_lds.data.headers import parse_header
 
 SEPARATORS = "\t;,|"
+GENE_HEADER = r"(gene|probe|protein|feature|orf|id|name|symbol)s?([ _.]?(id|name|symbol|ref|set))*"
 _SAMPLE_LINES = 200
 
 
@@ -56,12 +59,35 @@ def _find_layout(lines: list[str]) -> Layout:
     # the separator that is least likely to be text.
     separator, rows, widths = max(candidates, key=lambda each: each[2].total())
     width = max(widths, key=lambda each: (widths[each], each))
+    trailing = not any(row[-1].strip() for row in rows if len(row) == width)
     for number, row in enumerate(rows):
         cells = [cell.strip() for cell in row]
-        if len(cells) >= width - 1 and sum(map(bool, cells[1:])) >= min(2, width - 1):
-            # R's write.table leaves the gene column's header out.
-            return Layout(separator, number + 1, [""] * (width - len(cells)) + cells)
+        if len(cells) < width - 1 or _is_title(cells, rows[number + 1 :], width):
+            continue
+        # One cell short: R leaves out the gene column's header, or the rows end in a separator.
+        short = [""] * (width - len(cells))
+        return Layout(separator, number + 1, cells + short if trailing else short + cells)
     raise ValueError("found no header line.")
+
+
+def _is_title(cells: list[str], below: list[list[str]], width: int) -> bool:
+    """Whether a line that is wide enough for a header is only a title or comment above it."""
+    if not any(cells[1:]):
+        return True
+    following = next((row for row in below if len(row) >= width - 1 and any(row[1:])), [""])
+    if cells[0].startswith("#") and _share_of_times(cells) < 0.5:
+        return True
+    # A header below can be told from a gene only by its first cell.
+    named = re.fullmatch(GENE_HEADER, following[0].strip(), re.IGNORECASE)
+    return (
+        bool(named)
+        and _share_of_times(cells) < 1
+        and not re.fullmatch(GENE_HEADER, cells[0], re.IGNORECASE)
+    )
+
+
+def _share_of_times(cells: list[str]) -> float:
+    return float(np.mean([parse_header(cell).time is not None for cell in cells[1:]]))
 
 
 def _split(content: bytes, layout: Layout) -> Any:
@@ -110,11 +136,32 @@ def _to_frame(table: Any, layout: Layout, missing: Missing) -> pd.DataFrame:
     if not len(table):
         raise ValueError("there is a header but no genes under it.")
     genes = pd.Index(table[0].to_numpy(), dtype=object, name=gene_header)
+    _refuse_misplaced_labels(genes, headers, missing)
     decimal = _decimal_mark([cells for _, cells in columns], layout.separator)
     numbers = [parse_column(cells, genes, header, missing, decimal) for header, cells in columns]
     frame = pd.DataFrame(np.column_stack(numbers), genes, [name for name, _ in columns], copy=False)
     frame.attrs = {"separator": layout.separator, "decimal": decimal}
     return frame
+
+
+def _refuse_misplaced_labels(genes: pd.Index, headers: list[str], missing: Missing) -> None:
+    """Without a header line or a column of names, data would silently be taken for labels."""
+    if broken := [name for name in genes if "\n" in name or "\r" in name]:
+        raise ValueError(f"the gene name {broken[0][:40]!r} spans lines. Check for a stray quote.")
+    texts = pd.Series([*genes[:_SAMPLE_LINES]], dtype=object)
+    names = pd.to_numeric(
+        texts[~texts.str.strip().str.lower().isin(missing.texts)], errors="coerce"
+    )
+    if parse_header(str(genes.name)).time is not None and names.notna().all():
+        raise ValueError(f"the first column, headed {genes.name!r}, holds values, not gene names.")
+    numbers = pd.to_numeric(pd.Series(headers, dtype=object), errors="coerce").dropna()
+    # Times may come in any order, but not as a jumble of odd fractions.
+    ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    jumbled = (
+        not ordered and numbers.nunique() > len(numbers) / 2 and (numbers * 4 % 1 != 0).mean() > 0.5
+    )
+    if jumbled and not re.search("gene|id|name|probe|symbol|orf|^$", str(genes.name).lower()):
+        raise ValueError(f"the first line, {genes.name!r}, seems to be a gene. Add a header line.")
 
 
 def _has_text(cells: Any) -> Any:

@@ -45,6 +45,29 @@ class Design:
     def __len__(self) -> int:
         return len(self.times)
 
+    def take(self, columns: Ints) -> "Design":
+        return Design(self.times[columns], self.subjects[columns], self.conditions[columns])
+
+    def find_in(self, other: "Design") -> Ints:
+        """The position in ``other`` of each array, or -1. Replicates pair off in order."""
+
+        def keys(design: Design) -> pd.MultiIndex:
+            frame = pd.DataFrame({name: each for name, (_, each) in design.coords().items()})
+            return pd.MultiIndex.from_frame(frame.assign(n=frame.groupby(list(frame)).cumcount()))
+
+        return np.arange(len(self)) if other is self else keys(other).get_indexer(keys(self))
+
+    def find_state_in(self, other: "Design") -> Ints:
+        """For each array, one in ``other`` with the same subject and time, or -1."""
+        states = self.join(other).states
+        first = np.full(len(states), -1)
+        first[states[len(self) :]] = np.arange(len(other))
+        return first[states[: len(self)]]
+
+    def join(self, other: "Design") -> "Design":
+        names = ("times", "subjects", "conditions")
+        return Design(*(np.append(getattr(self, name), getattr(other, name)) for name in names))
+
     @cached_property
     def condition_codes(self) -> Ints:
         return _codes(self.conditions)
@@ -87,14 +110,23 @@ def _as_times(times: ArrayLike) -> Floats:
     given = np.asarray(times)
     if given.ndim != 1 or given.size == 0:
         raise ValueError(f"Give one time per array, as a flat list; got shape {given.shape}.")
+    if given.dtype.kind == "O" and pd.api.types.infer_dtype(given) in (
+        "datetime",
+        "date",
+        "timedelta",
+    ):
+        given = pd.to_timedelta(
+            given - (given.min() if hasattr(given[0], "year") else given[0] * 0)
+        ).to_numpy()
     if given.dtype.kind == "M":
         given = given - np.nanmin(given)
     if given.dtype.kind == "m":
         given = given / np.timedelta64(1, "h")
     try:
         numbers = given.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Times must be numbers: {error}.") from None
+    except (TypeError, ValueError):
+        shown = ", ".join(map(str, given[:8]))
+        raise ValueError(f"Times must be numbers, without units; got {shown}.") from None
     if not np.isfinite(numbers).all():
         position = int(np.argmin(np.isfinite(numbers)))
         raise ValueError(f"The time of array {position + 1} is {numbers[position]}.")

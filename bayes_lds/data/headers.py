@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bayes_lds.data.design import Design
+from bayes_lds.numerics.compiled import Floats
 
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "week": 604800}
 _SPELLINGS = {
@@ -23,7 +24,7 @@ _SUBJECT = re.compile(
 _TIME = re.compile(
     rf"""(?:(?P<before>.*?[^\s_.-])[\s_]+)??
     (?:(?:(?P<marker>x|t|tp|zt|ct|time)|(?P<unit_first>{_UNIT_FIRST}))[\s_=]?)?
-    (?P<number>[+-]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[+-]?\d+)?)
+    (?P<number>[+-]?(?:\d+(?:\.\d*|,\d{{1,2}})?|(?<![a-z])\.\d+)(?:e[+-]?\d+)?)
     (?:[\s_]?(?P<unit>{"|".join(_UNITS)}))?
     (?:[\s_]+(?P<after>[^\W\d_].*))?""",
     re.IGNORECASE | re.VERBOSE,
@@ -50,9 +51,29 @@ def parse_header(header: str) -> Header:
         unit = _UNITS.get((match["unit"] or match["unit_first"] or "").lower())
         condition = "_".join(filter(None, [match["before"], match["after"]]))
         # In "WT_1" or "sample 3" the number may well count samples.
-        if not condition or unit or match["marker"] or subject:
+        two_times = any(_is_clearly_time(word) for word in re.split(r"[\s_]+", condition))
+        if (not condition or unit or match["marker"] or subject) and not two_times:
             return Header(float(match["number"].replace(",", ".")), unit, subject, condition)
     return Header(None, None, subject, "")
+
+
+def _is_clearly_time(word: str) -> bool:
+    match = _TIME.fullmatch(word)
+    return bool(match and (match["unit"] or match["unit_first"] or match["marker"]))
+
+
+def convert_times(times: Floats, unit: str | None, to: str | None) -> Floats:
+    return times * _SECONDS[unit] / _SECONDS[to] if unit and to else times
+
+
+def refuse_times_as_rows(corner: object) -> None:
+    if re.fullmatch(
+        r"(times?|time ?points?|hours?|minutes?|days?)\b.*", str(corner), re.IGNORECASE
+    ):
+        raise ValueError(
+            f"The first column is headed {corner!r}, so the rows seem to be times. Genes must be "
+            "the rows: transpose the table, or rename that column."
+        )
 
 
 def design_from_headers(
@@ -119,15 +140,20 @@ def _conditions(parsed: list[Header]) -> list[str] | None:
         return None
     spelling: dict[str, str] = {}  # "WT" and "wt" are one condition
     names = [spelling.setdefault(each.condition.casefold(), each.condition) for each in parsed]
+    times = {(name, header.time, header.unit) for name, header in zip(names, parsed, strict=True)}
+    if len(times) == len(spelling) and len({header.time for header in parsed}) > 1:
+        return None  # no label spans two times, so they name samples ("0h_S1", "2h_S2")
     return [name or "unnamed" for name in names]
 
 
 def refuse_renamed_repeats(headers: Sequence[str]) -> None:
     """pandas and R rename a repeated header ``30`` to ``30.1``, which reads as another time."""
     present = set(headers)
-    renamed = [h for h in headers if h.endswith(".1") and h[:-2] in present and h[:-2].strip("X0")]
+    renamed = [h for h in headers if h.endswith(".1") and h[:-2] in present]
     fractions = {h.rpartition(".")[2] for h in headers if "." in h}
-    if renamed and not {"9", "8"} <= fractions:  # a real grid of tenths goes on to .8 and .9
+    # Real tenths come with other fractions; renamed repeats count only 1, 2, 3 and so on.
+    counted = {str(number) for number in range(1, min(len(fractions), 7) + 1)}
+    if renamed and fractions == counted:
         raise ValueError(
             f"The headers {show(renamed)} may be times, or repeated headers that pandas or R "
             "renamed. Give the times with times= (--times on the command line), or read the "

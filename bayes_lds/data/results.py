@@ -78,4 +78,9 @@ def observed_course(result: xr.DataTree) -> TimeCourse:
     if "imputed" not in result.children:
         raise ValueError("This result has no 'imputed' group; make one with impute().")
     imputed = result["imputed"]
+    if imputed.sizes.get("array") != imputed.attrs["n_arrays"] or "gene" not in imputed.sizes:
+        raise ValueError(
+            "This result lacks some of the arrays that it was made from. Use the whole result, "
+            "and select arrays afterwards."
+        )
     return as_course(imputed["estimate"].where(~imputed["missing"]).assign_attrs(result.attrs))

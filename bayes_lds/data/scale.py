@@ -63,12 +63,10 @@ def choose_scale(values: Floats, option: ScaleOption, as_they_are: bool = False)
     """The scale for these values. ``as_they_are`` is for models whose variances are given."""
     if option not in ("auto", "linear", "log2"):
         raise ValueError(f"scale must be 'auto', 'linear' or 'log2', not {option!r}.")
-    if as_they_are and option != "log2":
+    if option == "linear" or (as_they_are and option == "auto"):
         return Scale()
     lowest = np.fmin.reduce(values, axis=None)
     linear = Scale(floor=0.0 if lowest >= 0 else -np.inf)
-    if option == "linear":
-        return linear
     sample = values[spread_sample(values, _SAMPLE_GENES)]
     positive = sample[sample > 0] if (sample > 0).any() else values[values > 0]
     if not positive.size:

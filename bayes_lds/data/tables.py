@@ -20,7 +20,7 @@ def table_suffix(path: Path) -> str:
     if not suffixes or suffixes[0].lower() not in _SEPARATORS:
         raise ValueError(
             f"Cannot tell the format of {path}: end it in .tsv, .csv or .txt (with .gz to "
-            "compress it), or in .nc for the whole result."
+            "compress it). impute can also write .nc, the whole result."
         )
     return "".join(suffixes)
 

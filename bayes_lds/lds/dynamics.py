@@ -13,7 +13,7 @@ from bayes_lds.data.design import Design
 from bayes_lds.lds.fit import KalmanFit, fit_dynamics, restore_fit
 from bayes_lds.lds.per_gene import draw_from_prior
 from bayes_lds.lds.problem import LogNormal, Matrix, Problem
-from bayes_lds.model import Model
+from bayes_lds.model import Generative
 from bayes_lds.numerics import statespace
 from bayes_lds.numerics.compiled import Floats
 
@@ -21,11 +21,11 @@ POOLINGS = ("shared", "partial")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dynamics(Model):
+class Dynamics(Generative):
     """A gene's measurement is its level, plus the first state of a linear system, plus noise.
 
     A subclass adds its parameters as fields, which are positive or None (to be learned), and
-    writes ``step`` and ``priors``. Filter, smoother, gradient and simulator follow from those.
+    writes ``step``, ``start`` and ``priors``. Filter, smoother, gradient and simulator follow.
     """
 
     r: float | None = None
@@ -42,9 +42,9 @@ class Dynamics(Model):
     def priors(self, variance: float, step: float, span: float) -> dict[str, LogNormal]:
         """Weak priors, given a typical gene's variance, the usual time step and the whole span."""
 
-    def start(self, lead: float, **parameters: Any) -> Matrix:
-        """The first state's covariance. By default the path leaves zero ``lead`` time earlier."""
-        return self.step(lead, **parameters)[1]
+    @abstractmethod
+    def start(self, **parameters: Any) -> Matrix:
+        """The covariance of the state at a subject's first array."""
 
     def __post_init__(self) -> None:
         if self.pooling not in POOLINGS:
@@ -78,10 +78,10 @@ class Dynamics(Model):
     def simulate(
         self, design: Design, n_genes: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats, dict[str, Any]]:
-        problem = Problem(self, design, lead=0.0)
+        problem = Problem(self, design)
         points = draw_from_prior(problem, n_genes, rng)
         profiles, measured = statespace.simulate(
-            problem.schedule, problem.system(points), n_genes, rng
+            problem.schedule, problem.system(points, anchored=True), n_genes, rng
         )
         truth = {
             name: ("gene", value) if np.size(value) > 1 else np.squeeze(value)

@@ -11,19 +11,23 @@ from bayes_lds.data.course import TimeCourse
 from bayes_lds.lds.per_gene import POPULATION_GENES, Population, learn_population
 from bayes_lds.lds.problem import Equations, Problem
 from bayes_lds.lds.shared import Shared, learn_shared
-from bayes_lds.model import Fit, Prediction
+from bayes_lds.model import GenerativeFit, Prediction
 from bayes_lds.numerics import intervals, kalman
 from bayes_lds.numerics.compiled import Floats, frozen
 from bayes_lds.numerics.parallel import map_chunks, scratch
-from bayes_lds.numerics.rows import ordinary_rows, row_moments, spread_sample
+from bayes_lds.numerics.rows import ordinary_rows, row_moments, spread_sample, typical_variance
 
 _ALL_GIVEN = Shared(np.empty((1, 0)), np.ones(1))
 
 
 @dataclass(frozen=True)
-class KalmanFit(Fit):
+class KalmanFit(GenerativeFit):
     model: Equations
     posterior: Shared | Population
+
+    @property
+    def converged(self) -> bool:
+        return self.posterior.converged
 
     def predict(self, course: TimeCourse, ci_prob: float, denoise: bool = False) -> Prediction:
         problem, values = Problem(self.model, course.design), course.values
@@ -95,12 +99,10 @@ def fit_dynamics(model: Equations, course: TimeCourse) -> KalmanFit:
     if None not in model.parameters.values():
         return KalmanFit(model, _ALL_GIVEN)
     problem, values = Problem(model, course.design), course.values
-    _, levels, variances = row_moments(values)
-    ordinary = ordinary_rows(variances)
-    size = np.fmax.reduce(np.abs(levels), initial=0.0) or 1.0
-    prior = problem.prior(float(np.median(variances[ordinary]) if len(ordinary) else size**2))
+    moments = row_moments(values)
+    prior = problem.prior(typical_variance(moments))
     if model.pooling == "shared":
-        return KalmanFit(model, learn_shared(problem, values, ordinary, prior))
+        return KalmanFit(model, learn_shared(problem, values, ordinary_rows(moments[2]), prior))
     sample = spread_sample(values, POPULATION_GENES)
     return KalmanFit(model, learn_population(problem, values, sample, prior))
 
@@ -109,7 +111,8 @@ def restore_fit(model: Equations, result: xr.DataTree) -> KalmanFit:
     if None not in model.parameters.values():
         return KalmanFit(model, _ALL_GIVEN)
     kind = Shared if model.pooling == "shared" else Population
-    return KalmanFit(model, kind.restore(result["fitted"].to_dataset()))
+    converged = bool(result.attrs["converged"])
+    return KalmanFit(model, kind.restore(result["fitted"].to_dataset(), converged))
 
 
 def refuse_disagreeing_replicates(course: TimeCourse) -> None:

@@ -27,5 +27,8 @@ class LocalLevel(Dynamics):
     def step(self, dt: Any, **parameters: Any) -> tuple[Matrix, Matrix]:
         return [[1]], [[parameters["q"] * dt]]
 
+    def start(self, **parameters: Any) -> Matrix:
+        return [[0]]
+
     def priors(self, variance: float, step: float, span: float) -> dict[str, LogNormal]:
         return {"q": LogNormal(variance / (step * span) ** 0.5)}

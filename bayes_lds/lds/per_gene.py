@@ -1,11 +1,13 @@
 """Parameters that differ between genes, drawn from a population that is learned too.
 
-A gene's log parameters are ``centre + spread_0 * z_0 * scales + spreads * z``, with standard normal
+A gene's log parameters are ``centre + spread_0 * z_0 * scales + spreads * z``, with normal
 ``z``: one factor that scales all of its variances together, and one of its own for each parameter.
+A rare outlier gene comes from a far wider distribution, so that it can have its own values.
 """
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,17 +16,19 @@ import xarray as xr
 from bayes_lds.lds.problem import Prior, Problem
 from bayes_lds.model import POSTERIOR_SHAPE, posterior_group
 from bayes_lds.numerics.compiled import Floats, Ints
+from bayes_lds.numerics.gaussian import two_normals
 from bayes_lds.numerics.newton import hermite_rule, maximise, normalise
 from bayes_lds.numerics.parallel import map_chunks, report
 
-POPULATION_GENES = 2000  # more would not change any gene's posterior noticeably
+POPULATION_GENES = 1500  # more would not change any gene's posterior noticeably
 LOG_SPREAD_MEAN, LOG_SPREAD_SD = math.log(0.5), 1.0
+OUTLIER_SHARE, OUTLIER_SD = 0.002, 5.0
 _MOST_ROUNDS = 50
 
 
 @dataclass(frozen=True)
 class Population:
-    """The normal distribution of a gene's log parameters."""
+    """The distribution of a gene's log parameters."""
 
     mean: Floats
     covariance: Floats
@@ -36,29 +40,35 @@ class Population:
     def n_nodes(self) -> int:
         return len(hermite_rule(len(self.mean))[1])
 
+    def log_density(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Up to a constant; its slope; and the chance that each point is no outlier."""
+        return two_normals(points - self.mean, *self._components)
+
+    @cached_property
+    def _components(self) -> tuple[Floats, Floats]:
+        wide = self.covariance + OUTLIER_SD**2 * np.eye(len(self.mean))
+        covariances, shares = np.array([self.covariance, wide]), [1 - OUTLIER_SHARE, OUTLIER_SHARE]
+        return np.linalg.inv(covariances), np.log(shares) - np.linalg.slogdet(covariances)[1] / 2
+
     def nodes(
         self, problem: Problem, values: Floats, rows: Ints, start: Floats | None = None
     ) -> tuple[Floats, Floats]:
         """Adaptive Gauss-Hermite nodes (row, node, free) and weights for each row's posterior."""
-        precision = np.linalg.inv(self.covariance)
-
-        def log_prior(points: Floats) -> tuple[Floats, Floats]:
-            slope = (self.mean - points) @ precision
-            return 0.5 * np.einsum("ni,ni->n", slope, points - self.mean), slope
 
         def log_posterior(which: Ints, points: Floats) -> tuple[Floats, Floats]:
             value, slope = problem.gradient(values, rows[which], points)
-            prior_value, prior_slope = log_prior(points)
+            prior_value, prior_slope, _ = self.log_density(points)
             return value + prior_value, slope + prior_slope
 
         start = np.tile(self.mean, (len(rows), 1)) if start is None else start
-        flattest = 0.5 * np.linalg.eigvalsh(precision)[0]
+        flattest = 0.5 * min(1.0, 1 / np.linalg.eigvalsh(self.covariance)[-1])
         peaks = maximise(log_posterior, start, flattest, tolerance=0.01)
         white, weights = hermite_rule(len(self.mean))
         points = peaks.mode[:, None] + white @ peaks.root.mT
         flat = points.reshape(-1, len(self.mean))
         density = (
-            problem.log_likelihood(values, np.repeat(rows, len(white)), flat) + log_prior(flat)[0]
+            problem.log_likelihood(values, np.repeat(rows, len(white)), flat)
+            + self.log_density(flat)[0]
         )
         correction = np.log(weights) + 0.5 * np.sum(white**2, axis=1)
         return points, normalise(density.reshape(len(rows), len(white)) + correction)
@@ -78,12 +88,12 @@ class Population:
         }
         return {
             "posterior": posterior_group(dict(zip(labels, draws.T, strict=False)), method),
-            "fitted": xr.Dataset(fitted, {"parameter": names}, {"converged": int(self.converged)}),
+            "fitted": xr.Dataset(fitted, {"parameter": names}),
         }
 
     @classmethod
-    def restore(cls, fitted: xr.Dataset) -> Self:
-        return cls(fitted["mean"].values, fitted["covariance"].values)
+    def restore(cls, fitted: xr.Dataset, converged: bool) -> Self:
+        return cls(fitted["mean"].values, fitted["covariance"].values, converged)
 
 
 def factor_loadings(prior: Prior) -> Floats:
@@ -103,8 +113,8 @@ def learn_population(problem: Problem, values: Floats, rows: Ints, prior: Prior)
         report("Learning how genes differ", done, done + 3)
         factors = np.exp(hyper[p:, None]) * loadings
         population = Population(hyper[:p], factors.T @ factors)
-        means, covariances = _gene_moments(population, problem, values, rows, means)
-        score, information = _score(population, factors, means, covariances)
+        chances, means, covariances = _gene_moments(population, problem, values, rows, means)
+        score, information = _score(population, factors, chances, means, covariances)
         score -= hyper_precision * (hyper - hyper_mean)
         uncertainty = np.linalg.inv(information + np.diag(hyper_precision))
         step = uncertainty @ score
@@ -120,31 +130,34 @@ def learn_population(problem: Problem, values: Floats, rows: Ints, prior: Prior)
 
 def _gene_moments(
     population: Population, problem: Problem, values: Floats, rows: Ints, start: Floats
-) -> tuple[Floats, Floats]:
-    def of(chunk: slice) -> tuple[Floats, Floats]:
+) -> list[Floats]:
+    """Each gene's chance of being no outlier, and its posterior mean and covariance."""
+
+    def of(chunk: slice) -> tuple[Floats, Floats, Floats]:
         points, weights = population.nodes(problem, values, rows[chunk], start[chunk])
+        chances = population.log_density(points.reshape(-1, points.shape[-1]))[2]
         mean = weights[:, None] @ points
-        return mean[:, 0], (weights[..., None] * (points - mean)).mT @ (points - mean)
+        covariance = (weights[..., None] * (points - mean)).mT @ (points - mean)
+        return np.sum(weights * chances.reshape(weights.shape), axis=1), mean[:, 0], covariance
 
     chunks = map_chunks(of, len(rows), values.shape[1] * population.n_nodes)
-    means, covariances = map(np.concatenate, zip(*chunks, strict=True))
-    return means, covariances
+    return [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
 
 
 def _score(
-    population: Population, factors: Floats, means: Floats, covariances: Floats
+    population: Population, factors: Floats, chances: Floats, means: Floats, covariances: Floats
 ) -> tuple[Floats, Floats]:
     """Gradient and information for the centre and log spreads, as in a random-effects model."""
     precision, p = np.linalg.inv(population.covariance), len(population.mean)
     pulls = (means - population.mean) @ precision
-    learned = precision - precision @ covariances @ precision
-    between = factors @ learned @ factors.T
-    spread_score = np.sum((pulls @ factors.T) ** 2, axis=0) - np.einsum("gii->i", between)
+    learned = (precision - precision @ covariances @ precision).reshape(len(means), p * p)
+    between = learned @ np.kron(factors, factors).T
+    spread_scores = (pulls @ factors.T) ** 2 - between[:, :: len(factors) + 1]
     information = np.zeros((p + len(factors),) * 2)
-    information[:p, :p] = learned.sum(axis=0)
-    information[p:, p:] = 2 * np.sum(between**2, axis=0)
+    information[:p, :p] = (chances @ learned).reshape(p, p)
+    information[p:, p:] = 2 * (chances @ between**2).reshape(len(factors), -1)
     bends, axes = np.linalg.eigh(information)
-    return np.append(pulls.sum(axis=0), spread_score), axes * np.abs(bends) @ axes.T
+    return chances @ np.hstack([pulls, spread_scores]), axes * np.abs(bends) @ axes.T
 
 
 def draw_from_prior(problem: Problem, n_genes: int, rng: np.random.Generator) -> Floats:
@@ -155,4 +168,7 @@ def draw_from_prior(problem: Problem, n_genes: int, rng: np.random.Generator) ->
         return centre
     loadings = factor_loadings(prior)
     spreads = rng.lognormal(LOG_SPREAD_MEAN, LOG_SPREAD_SD, len(loadings))
-    return centre + (rng.standard_normal((n_genes, len(loadings))) * spreads) @ loadings
+    odd = rng.normal(0, OUTLIER_SD, (n_genes, centre.size)) * (
+        rng.random((n_genes, 1)) < OUTLIER_SHARE
+    )
+    return centre + (rng.standard_normal((n_genes, len(loadings))) * spreads) @ loadings + odd

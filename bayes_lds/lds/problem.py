@@ -30,7 +30,7 @@ class Equations(Protocol):
     @property
     def pooling(self) -> str: ...
     def step(self, dt: Any, **parameters: Any) -> tuple[Matrix, Matrix]: ...
-    def start(self, lead: float, **parameters: Any) -> Matrix: ...
+    def start(self, **parameters: Any) -> Matrix: ...
     def priors(self, variance: float, step: float, span: float) -> dict[str, LogNormal]: ...
 
 
@@ -45,13 +45,10 @@ class Prior(NamedTuple):
 class Problem:
     """A *point* is the logarithms of the parameters that the model leaves free."""
 
-    def __init__(self, model: Equations, design: Design, lead: float | None = None) -> None:
+    def __init__(self, model: Equations, design: Design) -> None:
         self.model, self.design = model, design
         self.schedule, self.steps = make_schedule(design.times, design.series)
         self.free = [name for name, value in model.parameters.items() if value is None]
-        # The flat level absorbs any lead; one above zero keeps the filter defined when r is 0.
-        shortest = self.steps[1] if len(self.steps) > 1 else 1.0
-        self.lead = shortest if lead is None else lead
 
     def prior(self, variance: float) -> Prior:
         def logs(variance: float) -> Floats:
@@ -67,8 +64,9 @@ class Problem:
         """All parameters at each of (batch, free) points."""
         return self.model.parameters | dict(zip(self.free, np.exp(points).T, strict=True))
 
-    def system(self, points: Floats) -> System:
-        return self._system(self.named(points), len(points), np.float64)
+    def system(self, points: Floats, anchored: bool = False) -> System:
+        """For a flat level or, if ``anchored``, for simulating from a stated one."""
+        return self._system(self.named(points), len(points), np.float64, anchored)
 
     def log_likelihood(self, values: Floats, rows: Ints, points: Floats) -> Floats:
         """Of ``values[rows]``, with one point for all rows or one for each."""
@@ -88,7 +86,9 @@ class Problem:
                 slope[:, position] += np.einsum("bi,bi->b", *flat)
         return log_likelihood, slope / _COMPLEX_STEP
 
-    def _system(self, named: dict[str, Any], batch: int, dtype: type) -> System:
+    def _system(
+        self, named: dict[str, Any], batch: int, dtype: type, anchored: bool = False
+    ) -> System:
         own = {name: value for name, value in named.items() if name != "r"}
         transition, process = self.model.step(self.steps[:, None], **own)
         d = len(transition)
@@ -99,10 +99,18 @@ class Problem:
                 stacked[:, :, i, j].T[...] = matrix[i][j]
             return stacked
 
+        initial = stack(self.model.start(**own), 1).reshape(batch, d, d)
+        if not anchored and all(
+            np.ndim(row[0]) == 0 and row[0] == (i == 0) for i, row in enumerate(transition)
+        ):
+            # The first state carries any constant for ever, so the flat level absorbs variance
+            # added to it; with some, the filter is defined even when r is 0.
+            shortest = self.steps[1] if len(self.steps) > 1 else 1.0
+            initial[:, 0, 0] += self.model.step(shortest, **own)[1][0][0]
         return System(
             stack(transition, len(self.steps)),
             stack(process, len(self.steps)),
-            stack(self.model.start(self.lead, **own), 1).reshape(batch, d, d),
+            initial,
             np.full(batch, named["r"], dtype),
             (1.0,) + (0.0,) * (d - 1),
         )

@@ -50,12 +50,12 @@ class Shared:
         fitted = {"point": (("node", "parameter"), self.points), "weight": ("node", self.weights)}
         return {
             "posterior": posterior_group(dict(zip(names, np.exp(draws).T, strict=True)), method),
-            "fitted": xr.Dataset(fitted, {"parameter": names}, {"converged": int(self.converged)}),
+            "fitted": xr.Dataset(fitted, {"parameter": names}),
         }
 
     @classmethod
-    def restore(cls, fitted: xr.Dataset) -> Self:
-        return cls(fitted["point"].values, fitted["weight"].values)
+    def restore(cls, fitted: xr.Dataset, converged: bool) -> Self:
+        return cls(fitted["point"].values, fitted["weight"].values, converged)
 
 
 def learn_shared(problem: Problem, values: Floats, rows: Ints, prior: Prior) -> Shared:

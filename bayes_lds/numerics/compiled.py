@@ -13,7 +13,7 @@ type Bools = NDArray[np.bool_]
 
 
 # Not all of fastmath: NaN marks a gap, so it must keep its meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:

@@ -11,12 +11,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from bayes_lds.numerics.compiled import Floats
+from bayes_lds.numerics.compiled import Floats, inlined
 from bayes_lds.numerics.parallel import scratch
 
 WIDTH = 32
@@ -69,6 +70,46 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
     return _elementwise(emit, a, b, then, otherwise)
+
+
+@intrinsic
+def _shift_bits(_: Any, value: Any, left: Any, keep: Any, put: Any) -> Any:
+    """Shift each lane's bits left (or right, if negative), mask with ``keep``, and set ``put``."""
+    whole = ir.VectorType(ir.IntType(64), WIDTH)
+    if not all(isinstance(each, types.IntegerLiteral) for each in (left, keep, put)):
+        return None
+
+    def emit(builder: Any, vector: Any, *_: Any) -> Any:
+        shift = builder.shl if left.literal_value > 0 else builder.lshr
+        bits = shift(builder.bitcast(vector, whole), whole(abs(left.literal_value)))
+        bits = builder.and_(bits, whole(keep.literal_value))
+        return builder.bitcast(builder.or_(bits, whole(put.literal_value)), _VECTOR)
+
+    return _elementwise(emit, value, left, keep, put)
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """For positive, normal numbers; good to about 1e-13."""
+    exponent = _shift_bits(x, -52, 0x7FF, 0x4330000000000000) - (2.0**52 + 1023)
+    mantissa = _shift_bits(x, 0, 0xFFFFFFFFFFFFF, 0x3FF0000000000000)
+    s = (mantissa - math.sqrt(2)) / (mantissa + math.sqrt(2))
+    series, square = fill(2 / 15), s * s
+    for odd in range(13, 0, -2):
+        series = series * square + 2 / odd
+    return (exponent + 0.5) * math.log(2) + s * series
+
+
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """For numbers below 700; good to about 1e-13. Anything under -600 counts as -600."""
+    x = if_greater(x, -600.0, x, -600.0)
+    biased = x * (1 / math.log(2)) + (2.0**52 + 1023)  # rounds to a whole number in the low bits
+    rest = x - (biased - (2.0**52 + 1023)) * math.log(2)
+    series = fill(1.0)
+    for order in range(10, 0, -1):
+        series = series * (rest * (1 / order)) + 1.0
+    return series * _shift_bits(biased, 52, -1, 0)
 
 
 def _define(instruction: str, *operators: Any) -> None:
@@ -125,3 +166,12 @@ def lane_arrays(*shapes: tuple[int, ...]) -> list[Floats]:
         block[start : start + size].reshape(*shape, WIDTH)
         for start, size, shape in zip(starts, sizes, shapes, strict=False)
     ]
+
+
+def aligned_copy(values: Floats) -> Floats:
+    """A copy that starts on a cache line, so that no load of lanes straddles two."""
+    block = np.empty(values.size + 8)
+    start = -block.ctypes.data % 64 // 8
+    copy = block[start : start + values.size].reshape(values.shape)
+    copy[...] = values
+    return copy

@@ -4,12 +4,14 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numba
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from bayes_lds.numerics.compiled import Floats
 
@@ -86,6 +88,16 @@ def scratch(name: str, *shape: int) -> Floats:
     if name not in kept or len(kept[name]) < size:
         kept[name] = np.empty(size)
     return kept[name][:size].reshape(shape)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """For work on many small matrices, where BLAS's own threads would only fight ours."""
+    with _thread_controller().limit(limits=1, user_api="blas"):
+        yield
+
+
+_thread_controller = functools.cache(ThreadpoolController)
 
 
 @functools.cache

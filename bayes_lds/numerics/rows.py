@@ -1,6 +1,7 @@
 """Summaries of rows with gaps."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayes_lds.numerics.compiled import Floats, Ints, frozen, kernel
 
@@ -29,26 +30,50 @@ def _row_moments(values: Floats) -> Floats:
 
 
 def ordinary_rows(variance: Floats) -> Ints:
-    """The rows to learn from: neither constant, nor wildly more variable than the others."""
-    rows = np.flatnonzero(variance > 0)
-    if not len(rows):
-        return rows
-    logs = np.log(variance[rows])
-    middle, high = np.quantile(logs, [0.5, 0.75], method="lower")
-    ceiling = middle + max(8 * (high - middle), np.log(1000))
-    return rows[(logs <= ceiling) & (logs > middle + np.log(1e-12))]
+    """The rows to learn from.
+
+    Constant ones (all zeros, say) would drag every variance down, and the odd one with a wild
+    value would set everyone's.
+    """
+    if not variance.any():
+        return np.empty(0, np.intp)
+    middle, high = np.quantile(variance[variance > 0], [0.5, 0.98], method="lower")
+    return np.flatnonzero((variance > 1e-12 * middle) & (variance <= 1000 * high))
+
+
+def typical_variance(moments: Floats) -> float:
+    """The median variance of rows that vary; if none does, the largest level's square, or 1."""
+    varying = moments[2, ordinary_rows(moments[2])]
+    if len(varying):
+        return float(np.median(varying))
+    return float(np.fmax.reduce(moments[1] ** 2, initial=0.0)) or 1.0
 
 
 def spread_sample(values: Floats, most: int) -> Ints:
     """Up to ``most`` ordinary rows, at evenly spaced ranks of their variance.
 
-    Unlike a random sample, it does not depend on a seed or on the order of the rows.
+    Unlike a random sample, it does not depend on a seed, on units or on the order of the rows.
     """
     _, mean, variance = row_moments(values)
     rows = ordinary_rows(variance)
     # Rounded, so that a change of units cannot reorder rows whose variances are equal.
-    key = np.round(np.log(variance[rows] / variance[rows].max(initial=0.0)), 9)
-    rows = rows[np.lexsort((mean[rows], key))]
+    key = np.round(np.log(variance[rows] / variance.max(initial=0.0)), 7)
+    _, group, sizes = np.unique(key, return_inverse=True, return_counts=True)
+    tied, shape = sizes[group] > 1, np.zeros(len(rows))
+    standard = (values[rows[tied]] - mean[rows[tied], None]) / np.sqrt(variance[rows[tied], None])
+    shape[tied] = np.round(np.nan_to_num(standard) @ np.sin(np.arange(values.shape[1]) + 1.0), 7)
+    rows = rows[np.lexsort((mean[rows], shape, key))]
     if len(rows) <= most:
         return rows
     return rows[((np.arange(most) + 0.5) * len(rows) / most).astype(np.intp)]
+
+
+def fingerprints(values: Floats) -> NDArray[np.int64]:
+    """A hash of each row, blind to the last digits, by which a fit knows the rows it has seen."""
+    _, mean, variance = row_moments(values)
+    standard = (values - mean[:, None]) / np.sqrt(np.where(variance > 0, variance, 1))[:, None]
+    parts = np.column_stack(
+        [np.nan_to_num(standard, nan=1e9), *np.frexp(np.nan_to_num([mean, variance]))[0]]
+    )
+    odd = np.random.default_rng(0).integers(2**62, size=parts.shape[1]) * 2 + 1
+    return parts.astype(np.float32).view(np.int32) @ odd

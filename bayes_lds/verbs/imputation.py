@@ -5,12 +5,14 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from bayes_lds.data.course import DIMS, Data, InputOptions, TimeCourse, as_course
+from bayes_lds.data.course import Data, InputOptions, TimeCourse, as_course
+from bayes_lds.data.notes import low_value_note
 from bayes_lds.data.results import Seed, assemble, fix_seed, stamp
-from bayes_lds.data.scale import Scale, ScaleOption, choose_scale
+from bayes_lds.data.scale import ScaleOption, choose_scale
 from bayes_lds.lds.local_level import LocalLevel
-from bayes_lds.model import Fit, Model, as_model
-from bayes_lds.numerics.compiled import Floats
+from bayes_lds.mixture.profile_mixture import MOST_ARRAYS, ProfileMixture
+from bayes_lds.model import Model, as_model
+from bayes_lds.verbs.fitted import check_ci_prob, predict_groups
 
 
 def impute(
@@ -30,7 +32,7 @@ def impute(
     data
         Genes x arrays: a path, DataArray, DataFrame, or NumPy or masked array.
     model
-        How the data arose. What it leaves out is learned.
+        How the data arose; what it leaves out is learned. By default ``ProfileMixture()``.
     ci_prob
         The probability that an interval holds the missing measurement.
     scale
@@ -55,52 +57,24 @@ def impute(
     >>> fit["imputed"]["estimate"].values.round(6)
     array([[1., 2., 4.]])
     """
-    model = as_model(LocalLevel(pooling="partial") if model is None else model)
     check_ci_prob(ci_prob)
-    seed = fix_seed(seed)
-    course = as_course(data, **options)
-    chosen = choose_scale(course.values, scale, model.fixes_scale)
+    seed, course, notes = fix_seed(seed), as_course(data, **options), []
+    if model is None:
+        model = default_model(course)
+        if not isinstance(model, ProfileMixture):
+            notes.append(f"ProfileMixture takes up to {MOST_ARRAYS} arrays, so {model} was used.")
+    chosen = choose_scale(course.values, scale, as_model(model).fixes_scale)
     modelled = course.with_values(chosen.forward(course.values))
     fit = model.fit(modelled)
     groups = predict_groups(fit, course, modelled, chosen, ci_prob, denoise)
     groups |= fit.groups(np.random.default_rng(seed))
-    attrs = stamp(model.to_json(), seed) | chosen.attrs() | course.attrs
-    return assemble(groups, attrs)
+    if not fit.converged:
+        notes.append("The fit did not converge, so its estimates and intervals may be off.")
+    if not model.fixes_scale and (note := low_value_note(modelled.values)):
+        notes.append(note)
+    findings = {"converged": int(fit.converged), "notes": "\n".join(notes)}
+    return assemble(groups, stamp(model.to_json(), seed) | chosen.attrs() | course.attrs | findings)
 
 
-def check_ci_prob(ci_prob: float) -> None:
-    if not isinstance(ci_prob, float | np.floating) or not 0 < ci_prob < 1:
-        raise ValueError(f"ci_prob must lie between 0 and 1, such as 0.9; got {ci_prob!r}.")
-
-
-def predict_groups(
-    fit: Fit, course: TimeCourse, modelled: TimeCourse, scale: Scale, ci_prob: float, denoise: bool
-) -> dict[str, xr.Dataset]:
-    """The groups that describe cells and genes."""
-
-    def labelled(cells: Floats, observed: Floats | None) -> dict[str, tuple]:
-        estimate, sd, lower, upper = cells
-        return {
-            "estimate": (DIMS, scale.restore(estimate, observed)),
-            "sd": (DIMS, sd, {"scale": str(scale)}),
-            "lower": (DIMS, scale.restore(lower, observed)),
-            "upper": (DIMS, scale.restore(upper, observed)),
-        }
-
-    prediction, missing = fit.predict(modelled, ci_prob), np.isnan(course.values)
-    attrs = {"ci_prob": float(ci_prob), "scale": str(scale)}
-    counted = {
-        "n_missing": missing,
-        "n_unfilled": np.isnan(prediction.cells[0]),
-        "n_empty_genes": missing[missing[:, 0]].all(axis=1),
-    }
-    counts = {name: int(np.count_nonzero(each)) for name, each in counted.items()}
-    variables = labelled(prediction.cells, course.values) | {"missing": (DIMS, missing)}
-    groups = {"imputed": xr.Dataset(variables, course.coords(), attrs | counts)}
-    if prediction.per_gene:
-        own = {name: ("gene", values) for name, values in prediction.per_gene.items()}
-        groups["genes"] = xr.Dataset(own, {"gene": course.genes})
-    if denoise:
-        profiles = fit.predict(modelled, ci_prob, denoise=True).cells
-        groups["denoised"] = xr.Dataset(labelled(profiles, None), course.coords(), attrs)
-    return groups
+def default_model(course: TimeCourse) -> Model:
+    return ProfileMixture() if len(course.design) <= MOST_ARRAYS else LocalLevel(pooling="partial")

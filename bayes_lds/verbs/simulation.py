@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from bayes_lds.data.course import DIMS
 from bayes_lds.data.design import Design
 from bayes_lds.data.results import Seed, fix_seed, stamp
-from bayes_lds.model import Model, as_model
-from bayes_lds.verbs.drawing import check_count
+from bayes_lds.model import Model, as_generative
+from bayes_lds.verbs.fitted import check_count
 
 
 def simulate(
@@ -53,7 +53,7 @@ def simulate(
         raise ValueError(f"level must be one finite number, or one for each of {n_genes} genes.")
     seed, design = fix_seed(seed), Design.of(times, subjects, conditions)
     rng = np.random.default_rng(seed)
-    profiles, measured, parameters = as_model(model).simulate(design, n_genes, rng)
+    profiles, measured, parameters = as_generative(model).simulate(design, n_genes, rng)
     profiles, measured = profiles + levels, measured + levels
     shown = np.where(rng.random(measured.shape) < missing_rate, np.nan, measured)
     coords = {"gene": np.arange(n_genes), "array": np.arange(len(design)), **design.coords()}

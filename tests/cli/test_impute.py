@@ -97,3 +97,14 @@ def test_a_real_genome_is_filled_without_loading_pymc_or_arviz():
     before, after = (pd.read_csv(path, sep="\t", index_col=0) for path in (source, "out.tsv"))
     pd.testing.assert_frame_equal(after.where(before.notna()), before)
     assert after.isna().sum().sum() == 183 * 24
+
+
+def test_a_baseline_and_the_self_check(capsys):
+    main("impute in.csv -o out.csv --model average".split())
+    assert bl.read("out.csv")[0, 2] == 2
+    bl.simulate(bl.ProfileMixture(), 200, missing_rate=0.1, seed=0)["data"].to_pandas().to_csv(
+        "big.csv"
+    )
+    main("check big.csv".split())
+    said = capsys.readouterr().out
+    assert said.index("Suspect arrays") < said.rindex("ProfileMixture") < said.rindex("GeneAverage")

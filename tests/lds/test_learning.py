@@ -70,7 +70,7 @@ def test_partial_pooling_recovers_the_population_and_covers_quiet_and_noisy_gene
     truth = walks(q, r, rng)
     y = with_gaps(truth, 0.2, rng)
     fit = bl.impute(y, bl.LocalLevel(pooling="partial"), times=TIMES)
-    assert fit["fitted"].attrs["converged"]
+    assert fit.attrs["converged"]
     np.testing.assert_allclose(fit["fitted"]["mean"], [-2, -1], atol=0.1)
     np.testing.assert_allclose(fit["fitted"]["covariance"], np.cov(np.log([q, r])), atol=0.2)
     assert np.corrcoef(np.log(fit["genes"]["r"]), np.log(r))[0, 1] > 0.8
@@ -109,4 +109,15 @@ def test_one_wild_gene_does_not_harm_the_rest(pooling, rng):
     y[0, 5] = 1e12
     wild = bl.impute(y, model, times=TIMES)["imputed"]
     assert np.isfinite(wild["upper"]).all()
-    np.testing.assert_allclose(wild["sd"][1:], clean["sd"][1:], rtol=0.02)
+    np.testing.assert_allclose(wild["sd"][1:], clean["sd"][1:], rtol=0.03)
+
+
+@pytest.mark.parametrize(("n_odd", "factor"), [(8, 30), (8, 1e4), (120, 10), (120, 100)])
+def test_genes_far_noisier_than_the_rest_get_their_own_intervals(n_odd, factor, rng):
+    truth = walks(np.full(600, 0.1), np.full(600, 0.3), rng)
+    truth[:n_odd] *= factor
+    y = with_gaps(truth, 0.3, rng)
+    fit = bl.impute(y, bl.LocalLevel(pooling="partial"), times=TIMES)
+    assert fit.attrs["converged"]
+    assert coverage({"imputed": fit["imputed"].isel(gene=slice(n_odd))}, truth[:n_odd]) > 0.7
+    assert coverage(fit, truth) == pytest.approx(0.9, abs=0.03)

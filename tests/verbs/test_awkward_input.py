@@ -16,7 +16,9 @@ def fill(request):
 
 @pytest.fixture
 def y():
-    return bl.simulate(bl.LocalLevel(q=0.1, r=0.2), 80, seed=0)["data"].values
+    return bl.simulate(bl.LocalLevel(q=0.1, r=0.2), 80, level=np.linspace(-9, 9, 80), seed=0)[
+        "data"
+    ].values
 
 
 def test_an_empty_row_stays_empty_and_is_counted(fill, y):

@@ -6,7 +6,12 @@ import xarray as xr
 
 import bayes_lds as bl
 
-MODELS = [bl.LocalLevel(q=0.1, r=0.2), bl.LocalLevel(), bl.LocalLevel(pooling="partial")]
+MODELS = [
+    bl.LocalLevel(q=0.1, r=0.2),
+    bl.LocalLevel(),
+    bl.LocalLevel(pooling="partial"),
+    bl.ProfileMixture(),
+]
 
 
 @pytest.fixture
@@ -56,6 +61,10 @@ def test_what_is_not_a_result_is_refused(table, tmp_path):
     fit = bl.impute(table, MODELS[0])
     with pytest.raises(ValueError, match="whole result"):
         bl.draw(fit["imputed"])
+    with pytest.raises(ValueError, match="lacks some of the arrays"):
+        bl.draw(fit.isel(array=[0, 1]))
+    with pytest.raises(ValueError, match="baseline"):
+        bl.draw(bl.impute(table, bl.GeneAverage()))
     with pytest.raises(ValueError, match="n_draws"):
         bl.draw(fit, 0)
     (tmp_path / "text.nc").write_text("gene,1,2")

@@ -1,0 +1,1 @@
+"""The usual rivals, behind the same ``impute`` verb."""

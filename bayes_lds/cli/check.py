@@ -1,0 +1,54 @@
+"""``bayes-lds check``."""
+
+from pathlib import Path
+from typing import Literal
+
+from bayes_lds import verbs
+from bayes_lds.checks.holdout import self_check
+from bayes_lds.checks.suspect import suspects, worst_cells
+from bayes_lds.cli.console import imputation_facts, print_facts, print_table, progress_bars
+from bayes_lds.cli.options import Modelling, Reading
+from bayes_lds.data.course import read
+
+
+def check(
+    file: Path,
+    /,
+    *,
+    ci_prob: float = 0.9,
+    fdr: float = 0.05,
+    scale: Literal["auto", "linear", "log2"] = "auto",
+    seed: int = 0,
+    modelling: Modelling | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Score the methods on hidden values of your table, and flag suspect cells and arrays.
+
+    Parameters
+    ----------
+    file
+        A table with one gene per row.
+    ci_prob
+        The probability of the intervals whose coverage is measured.
+    fdr
+        The expected share of false alarms among the flags.
+    scale
+        The scale on which to model the values.
+    seed
+        Fixes which values are hidden.
+    """
+    data, model = read(file, **(reading or Reading()).options()), (modelling or Modelling()).build()
+    with progress_bars():
+        result = verbs.impute(data, model, scale=scale, seed=seed)
+        flags = suspects(result, fdr=fdr)
+        scores = self_check(data, model, ci_prob=ci_prob, scale=scale, seed=seed)
+    arrays, cells = flags["arrays"].to_dataset(), worst_cells(flags)
+    odd = arrays["array"].values[arrays["suspect"].values]
+    found = {
+        "Suspect arrays": ", ".join(map(str, odd)) or "none",
+        "Suspect cells": f"{len(cells):,}",
+    }
+    print_facts(imputation_facts(result) | found)
+    print_table(scores, f"Hidden values, on the {scores.attrs['scale']} scale")
+    if len(cells):
+        print_table(cells.head(10), "The most suspect cells")

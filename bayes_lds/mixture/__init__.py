@@ -1,0 +1,1 @@
+"""The default imputer: a mixture of profile classes under a linear dynamical prior."""

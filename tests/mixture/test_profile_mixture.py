@@ -1,0 +1,171 @@
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import coverage, programmes, rmse, shared_file, with_gaps
+
+import bayes_lds as bl
+
+TIMES = np.array([0, 5, 10, 15, 20, 30, 40, 50, 60, 75, 90, 105, 120.0])
+
+
+@pytest.fixture
+def truth(rng):
+    return programmes(1500, TIMES, rng)
+
+
+@pytest.mark.parametrize("ci_prob", [0.5, 0.9, 0.99])
+def test_intervals_cover_its_own_simulations(ci_prob):
+    simulated = bl.simulate(bl.ProfileMixture(), 3000, times=TIMES, missing_rate=0.2, seed=0)
+    fit = bl.impute(simulated["data"], ci_prob=ci_prob)
+    assert fit.attrs["converged"]
+    assert fit.attrs["notes"] == ""
+    assert coverage(fit, simulated["truth/measurement"]) == pytest.approx(
+        ci_prob, abs=0.03 * (1.3 - ci_prob)
+    )
+
+
+def test_it_borrows_across_genes(truth, rng):
+    y = with_gaps(truth, 0.15, rng)
+    fit = bl.impute(y, times=TIMES)
+    assert rmse(fit, truth) < 0.8 * rmse(bl.impute(y, bl.LocalLevel(), times=TIMES), truth)
+    assert coverage(fit, truth) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("n_genes", [1, 3, 12])
+def test_with_few_genes_it_falls_back_on_dynamics(n_genes, rng):
+    scores = []
+    for _ in range(60 // n_genes + 5):
+        truth = programmes(n_genes, TIMES, rng)
+        y = np.where(np.isin(np.arange(13), rng.choice(13, 1)), np.nan, with_gaps(truth, 0.15, rng))
+        fit, line = bl.impute(y, times=TIMES), bl.impute(y, bl.Interpolation(), times=TIMES)
+        scores.append((rmse(fit, truth), rmse(line, truth), coverage(fit, truth)))
+    ours, theirs, covered = np.mean(scores, axis=0)
+    assert ours < (1.1 if n_genes == 1 else 1) * theirs
+    assert 0.85 < covered < 0.97
+
+
+def test_more_arrays_than_genes(rng):
+    times, subjects = np.tile(TIMES, 8), np.repeat(range(8), 13)
+    truth = programmes(30, times, rng) + rng.normal(0, 0.5, (30, 8)).repeat(13, axis=1)
+    fit = bl.impute(with_gaps(truth, 0.2, rng), times=times, subjects=subjects)
+    assert rmse(fit, truth) < 0.36  # the noise alone is about 0.29
+    assert coverage(fit, truth) == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_subject_with_no_values_is_filled_from_the_others(rng):
+    times = np.tile(TIMES, 3)
+    truth = programmes(400, times, rng) + rng.normal(0, 0.3, (400, 3)).repeat(13, axis=1)
+    y = truth.copy()
+    y[:100, :13] = np.nan
+    fit = bl.impute(y, times=times, subjects=np.repeat(range(3), 13))
+    assert rmse(fit, truth) < 0.55
+    assert coverage(fit, truth) == pytest.approx(0.9, abs=0.05)
+
+
+NORMALISATIONS = {
+    "centred": lambda y: (np.nanmean(y, 1), 1),
+    "median-centred": lambda y: (np.nanmedian(y, 1), 1),
+    "z-scored": lambda y: (np.nanmean(y, 1), np.nanstd(y, 1, ddof=1)),
+    "min-max": lambda y: (np.nanmin(y, 1), np.nanmax(y, 1) - np.nanmin(y, 1)),
+}
+
+
+@pytest.mark.parametrize("name", NORMALISATIONS)
+@pytest.mark.parametrize("rate", [0.02, 0.2])
+def test_normalised_rows_get_honest_answers(name, rate, rng):
+    truth = programmes(4000, TIMES, rng)
+    y = with_gaps(truth, rate, rng)
+    centre, spread = (np.reshape(each, (-1, 1)) for each in NORMALISATIONS[name](y))
+    fit = bl.impute(((y - centre) / spread).round(3), times=TIMES, scale="linear")
+    assert coverage(fit, (truth - centre) / spread) == pytest.approx(0.9, abs=0.03)
+    errors = (fit["imputed"]["estimate"].values * spread + centre - truth)[np.isnan(y)]
+    assert np.sqrt(np.mean(errors**2)) < 1.12 * rmse(bl.impute(y, times=TIMES), truth)
+
+
+@pytest.mark.parametrize("n_genes", [4, 40, 700])
+def test_units_and_order_do_not_matter(n_genes, rng):
+    times, subjects = np.r_[TIMES, TIMES[:5], 0], np.repeat(["a", "b"], [13, 6])
+    y = with_gaps(programmes(n_genes, times, rng), 0.15, rng)
+    y[:, 7] = np.nan
+    rows, columns = rng.permutation(n_genes), rng.permutation(19)
+    plain = bl.impute(y, times=times, subjects=subjects)["imputed"]
+    moved = bl.impute(
+        1e-9 * y[rows][:, columns], times=times[columns] / 60 - 7, subjects=subjects[columns]
+    )
+    for name in ("estimate", "upper"):
+        np.testing.assert_allclose(
+            moved["imputed"][name] * 1e9, plain[name][rows, columns], atol=2e-3
+        )
+
+
+@pytest.mark.parametrize("wild", [50.0, 1e6, -1e30])
+def test_one_wild_cell_harms_no_other_gene(truth, wild, rng):
+    y = with_gaps(truth, 0.15, rng)
+    y[:, 4] = np.nan
+    clean = bl.impute(y, times=TIMES)["imputed"].isel(gene=slice(1, None))
+    y[0, 6] = wild
+    fit = bl.impute(y, times=TIMES)
+    assert np.isfinite(fit["imputed"]["upper"]).all()
+    others = fit["imputed"].isel(gene=slice(1, None))
+    assert rmse({"imputed": others}, truth[1:]) < 1.01 * rmse({"imputed": clean}, truth[1:])
+    assert others["sd"].mean() < 1.02 * clean["sd"].mean()
+
+
+def test_huge_levels_cost_no_accuracy(truth, rng):
+    y, levels = with_gaps(truth, 0.15, rng), rng.normal(0, 1e7, (1500, 1))
+    plain = rmse(bl.impute(y, times=TIMES), truth)
+    assert rmse(bl.impute(y + levels, times=TIMES), truth + levels) < 1.03 * plain
+
+
+@pytest.mark.parametrize("shape", [(50, 1), (50, 2), (50, 3), (1, 2), (11, 4)])
+def test_tiny_tables_get_finite_answers(shape, rng):
+    y = np.column_stack([with_gaps(rng.normal(size=shape), 0.1, rng), np.full(shape[0], np.nan)])
+    fit = bl.impute(y, denoise=True)
+    some = ~np.isnan(y).all(axis=1)
+    assert np.isfinite(fit["imputed"]["upper"][some]).all()
+    assert np.isfinite(fit["denoised"]["upper"][some]).all()
+    assert np.isfinite(bl.draw(fit, 2, seed=0)[:, some]).all()
+
+
+def test_a_reference_array_and_a_duplicated_one(truth, rng):
+    truth = truth - truth[:, :1]
+    truth[:, 5] = truth[:, 4]
+    fit = bl.impute(with_gaps(truth, 0.1, rng), times=TIMES)
+    errors = np.abs(fit["imputed"]["estimate"].values - truth)
+    assert errors[:, 0].max() < 0.1
+    assert np.median(errors[:, 5][fit["imputed"]["missing"][:, 5]]) < 0.03
+    assert coverage(fit, truth) > 0.87
+
+
+def test_denoising_moves_towards_the_profile(rng):
+    profile = programmes(800, TIMES, rng, noise=0)
+    y = with_gaps(profile + rng.normal(0, 0.4, profile.shape), 0.1, rng)
+    denoised = bl.impute(y, times=TIMES, denoise=True)["denoised"]
+    assert np.sqrt(np.mean((denoised["estimate"].values - profile) ** 2)) < 0.28
+    inside = (denoised["lower"].values < profile) & (profile < denoised["upper"].values)
+    assert 0.85 < inside.mean() < 0.97
+
+
+def test_gaps_in_weak_genes_are_pointed_out(truth, rng):
+    censored = np.where(truth < np.quantile(truth, 0.1), np.nan, truth)
+    assert "because they are low" in bl.impute(censored, times=TIMES).attrs["notes"]
+    assert bl.impute(with_gaps(truth, 0.1, rng), times=TIMES).attrs["notes"] == ""
+
+
+def test_failure_to_converge_is_visible(truth, monkeypatch, rng):
+    monkeypatch.setattr("bayes_lds.mixture.learn.MOST_STEPS", 2)
+    fit = bl.impute(with_gaps(truth, 0.1, rng))
+    assert (fit.attrs["converged"], "did not converge" in fit.attrs["notes"]) == (0, True)
+
+
+def test_very_long_series_go_to_the_kalman_smoother(rng):
+    y = rng.normal(size=(2, 601))
+    assert "LocalLevel" in bl.impute(y).attrs["notes"]
+    with pytest.raises(ValueError, match="up to 600 arrays"):
+        bl.impute(y, bl.ProfileMixture())
+
+
+def test_real_gaps_in_centred_rows_are_not_filled_with_false_confidence():
+    table = pd.read_csv(shared_file("data/spellman1998_alpha.tsv.gz"), sep="\t", index_col=0)
+    sd = bl.impute(table)["imputed"]["sd"].values[table.isna().sum(axis=1) == 1].max(axis=1)
+    assert 0.15 < np.median(sd) < 0.3
