@@ -1,35 +1,63 @@
 """Generative models for gene-expression time courses with gaps."""
 
+from typing import Any
+
 from bayes_lds.baselines.low_rank import BPCA, SVDImpute
 from bayes_lds.baselines.neighbours import KNNImpute
 from bayes_lds.baselines.per_gene import GeneAverage, Interpolation
+from bayes_lds.checks.calibration import calibrate
+from bayes_lds.checks.comparison import compare, leave_one_out
 from bayes_lds.checks.holdout import self_check
 from bayes_lds.checks.pooling import pool
 from bayes_lds.checks.suspect import suspects
 from bayes_lds.data.course import read
 from bayes_lds.data.results import LIBRARY_VERSION, load, save
-from bayes_lds.lds.local_level import LocalLevel
+from bayes_lds.factor.factor_lds import FactorLDS
+from bayes_lds.lds.catalogue import Autoregressive, LocalLevel, LocalTrend, Oscillator
+from bayes_lds.lds.dynamics import Dynamics
+from bayes_lds.lds.problem import LogNormal
 from bayes_lds.mixture.profile_mixture import ProfileMixture
-from bayes_lds.verbs import draw, impute, log_likelihood, predict, simulate
+from bayes_lds.verbs import draw, impute, log_likelihood, predict, sample, simulate
 
 __version__ = LIBRARY_VERSION
 __all__ = [
     "BPCA",
+    "Autoregressive",
+    "Dynamics",
+    "FactorLDS",
     "GeneAverage",
     "Interpolation",
     "KNNImpute",
     "LocalLevel",
+    "LocalTrend",
+    "LogNormal",
+    "Oscillator",
     "ProfileMixture",
     "SVDImpute",
+    "calibrate",
+    "compare",
     "draw",
     "impute",
+    "leave_one_out",
     "load",
     "log_likelihood",
     "pool",
     "predict",
     "read",
+    "sample",
     "save",
     "self_check",
     "simulate",
     "suspects",
 ]
+
+# These need libraries that take seconds to import, so they load on first use.
+_LAZY = {"Profiles": "bayes_lds.inference.distribution"}
+
+
+def __getattr__(name: str) -> Any:
+    from importlib import import_module
+
+    if name not in _LAZY:
+        raise AttributeError(f"module 'bayes_lds' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

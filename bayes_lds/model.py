@@ -2,15 +2,16 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 import xarray as xr
 
 from bayes_lds.data.course import TimeCourse
 from bayes_lds.data.design import Design
-from bayes_lds.numerics.compiled import Floats
+from bayes_lds.numerics.compiled import Floats, Ints
 
 POSTERIOR_SHAPE = (4, 250)  # independent draws, laid out as chains because ArviZ expects them
 
@@ -45,6 +46,14 @@ class GenerativeFit(Fit):
     @abstractmethod
     def draw(self, course: TimeCourse, n_draws: int, rng: np.random.Generator) -> Floats:
         """Completed matrices, (draw, gene, array)."""
+
+    @abstractmethod
+    def leave_cells_out(self, course: TimeCourse) -> Floats:
+        """Predict each observed cell from all others, allowing for its part in the fit.
+
+        Returns (4, gene, array): the mean, sd, log density and probability of a lower value; NaN
+        where there is no value, or nothing to predict it from.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +109,29 @@ class Generative(Model):
         self, design: Design, n_genes: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats, dict[str, Any]]:
         """Profiles about a level of zero, their measurements, and the parameters used."""
+
+
+class Chains(NamedTuple):
+    number: int
+    draws: int
+    tune: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What a sampler returns. Draws are numbered chain by chain."""
+
+    fit: GenerativeFit
+    draws: xr.Dataset
+    log_likelihood: Floats  # (draw, gene) given each series' first value
+    replicate: Callable[[int], Floats]  # a new table from one draw
+    groups: dict[str, xr.Dataset]  # ArviZ's others
+
+
+def evenly(total: int, most: int) -> Ints:
+    """Up to ``most`` positions, spread over ``range(total)``."""
+    return np.arange(min(most, total)) * total // min(most, total)
 
 
 def as_model(model: object) -> Model:

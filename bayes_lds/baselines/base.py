@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_lds.data.course import TimeCourse
 from bayes_lds.data.design import Design
+from bayes_lds.data.hiding import like_real_gaps
 from bayes_lds.data.normalisation import detect_normalisation
 from bayes_lds.model import Fit, Model, Prediction
 from bayes_lds.numerics.compiled import Floats, frozen
@@ -19,7 +20,7 @@ _HELD_OUT = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline(Model):
-    """Intervals are normal, and as wide as the method's error on 5% of the observed values."""
+    """Intervals are normal, as wide as the error on values hidden like the real gaps."""
 
     @abstractmethod
     def complete(self, values: Floats, design: Design) -> tuple[Floats, bool]:
@@ -40,8 +41,7 @@ class Baseline(Model):
     def fit(self, course: TimeCourse) -> "BaselineFit":
         values, design = course.values, course.design
         share = np.clip(200 / values.size, _HELD_OUT, 0.25)
-        hidden = (np.random.default_rng(0).random(values.shape) < share) & ~np.isnan(values)
-        hidden[(~hidden & ~np.isnan(values)).sum(axis=1) < 2] = False
+        hidden = like_real_gaps(values, share, np.random.default_rng(0))
         variance = typical_variance(row_moments(values))
         if hidden.any():
             shown, truth = detect_normalisation(values, design).redo(

@@ -31,9 +31,13 @@ class SVDImpute(Baseline):
         rank = min(self.rank or max(1, round(values.shape[1] / 5)), values.shape[1])
         completed = np.where(gaps, row_moments(values)[1][:, None], values)
         for _ in range(200):
-            eigengenes = np.linalg.eigh(completed.T @ completed)[1][:, -rank:]
-            # Least squares on the observed cells is the limit of vanishing noise about the span.
-            residual = np.eye(len(eigengenes)) * (1 + 1e-6) - eigengenes @ eigengenes.T
+            variances, axes = np.linalg.eigh(completed.T @ completed)
+            # The variance left over acts as a ridge, or a long gap would make the regression wild.
+            noise = (
+                variances[:-rank].sum() / max(len(axes) - rank, 1) + 1e-9 * variances[-1] + 1e-300
+            )
+            kept, eigengenes = 1 - noise / np.maximum(variances[-rank:], noise), axes[:, -rank:]
+            residual = np.eye(len(axes)) - (eigengenes * kept) @ eigengenes.T
             previous, completed = completed, _expect(values, residual, False)[0]
             if np.sum((completed - previous) ** 2) <= 0.01**2 * np.sum(previous[gaps] ** 2):
                 return completed, True

@@ -10,6 +10,7 @@ from bayes_lds.baselines.low_rank import BPCA, SVDImpute
 from bayes_lds.baselines.neighbours import KNNImpute
 from bayes_lds.baselines.per_gene import GeneAverage, Interpolation
 from bayes_lds.data.course import Data, InputOptions, TimeCourse, as_course
+from bayes_lds.data.hiding import FEWEST_LEFT, hideable, like_real_gaps
 from bayes_lds.data.normalisation import detect_normalisation
 from bayes_lds.data.results import Seed, fix_seed
 from bayes_lds.data.scale import ScaleOption, choose_scale
@@ -23,7 +24,7 @@ from bayes_lds.verbs.imputation import default_model
 BASELINES = (BPCA(), KNNImpute(), SVDImpute(), Interpolation(), GeneAverage())
 _MOST_GENES = 10_000
 _ENOUGH_CELLS, _MOST_TRIALS, _ARRAY_TRIALS = 1000, 8, 3
-_FEWEST_LEFT = 2
+_LEAST_RATE = 0.03
 
 
 def self_check(
@@ -68,7 +69,7 @@ def self_check(
     values = chosen.forward(course.values)
     normalisation, trials = detect_normalisation(values, course.design), list(_trials(values, rng))
     if not trials:
-        raise ValueError(f"Nothing can be hidden: no gene has more than {_FEWEST_LEFT} values.")
+        raise ValueError(f"Nothing can be hidden: no gene has more than {FEWEST_LEFT} values.")
     scores: list[pd.DataFrame] = []
     for gaps, hidden in trials:
         shown, truth = normalisation.redo(np.where(hidden, np.nan, values), values)
@@ -95,38 +96,12 @@ def _score(
 
 
 def _trials(values: Floats, rng: np.random.Generator) -> Iterator[tuple[str, Bools]]:
-    seen = ~np.isnan(values)
-    live, n_hidden = np.flatnonzero(seen.any(axis=0)), 0
-
-    def allowed(hidden: Bools) -> Bools:
-        return hidden & seen & ((seen & ~hidden).sum(axis=1, keepdims=True) >= _FEWEST_LEFT)
-
+    live, n_hidden = np.flatnonzero(~np.isnan(values).all(axis=0)), 0
     for _ in range(_MOST_TRIALS if len(values) else 0):
-        hidden = allowed(_borrowed_gaps(values, rng))
-        if not hidden.any():
-            hidden = allowed(rng.random(values.shape) < 0.05 + 1 / values.size)
-        if hidden.any():
+        if (hidden := like_real_gaps(values, _LEAST_RATE, rng)).any():
             yield "cells", hidden
         if (n_hidden := n_hidden + int(hidden.sum())) >= _ENOUGH_CELLS:
             break
-    if len(live) < values.shape[1]:
-        for column in rng.permutation(live)[:_ARRAY_TRIALS]:
-            if (
-                hidden := allowed(np.broadcast_to(np.arange(values.shape[1]) == column, seen.shape))
-            ).any():
-                yield "arrays", hidden
-
-
-def _borrowed_gaps(values: Floats, rng: np.random.Generator) -> Bools:
-    """Give genes the gaps of others of about their level, at the real rate or at least 2%."""
-    gaps, n = np.isnan(values) & ~np.isnan(values).all(axis=0), len(values)
-    ranks = np.argsort(np.argsort(row_moments(values)[1]))
-    donors = np.flatnonzero(gaps.any(axis=1))
-    if not len(donors):
-        return gaps
-    borrowers = np.tile(ranks[donors], int(np.ceil(0.02 / gaps.mean())))
-    nearby = np.rint(borrowers + rng.normal(0, 2 + 0.05 * n, len(borrowers))).astype(int)
-    nearby = np.abs((nearby + n) % (2 * n) - n).clip(max=n - 1)  # reflected at both ends
-    hidden = np.zeros_like(gaps)
-    hidden[np.argsort(ranks)[nearby]] = gaps[np.resize(donors, len(borrowers))]
-    return hidden
+    for column in rng.permutation(live)[:_ARRAY_TRIALS] if len(live) < values.shape[1] else []:
+        if (hidden := hideable(values, np.arange(values.shape[1]) == column)).any():
+            yield "arrays", hidden

@@ -40,7 +40,7 @@ def pool(
     squares, m = _labelled(variances, values), values.sizes["draw"]
     if m < 2:
         raise ValueError("Pooling needs at least two imputations.")
-    if (squares < 0).any() or (np.asarray(df) <= 0).any():
+    if (squares < 0).any() or not (np.asarray(df) > 0).all():
         raise ValueError("variances cannot be negative, and df must be above zero.")
     estimate, within = values.mean("draw", skipna=False), squares.mean("draw", skipna=False)
     added = (1 + 1 / m) * values.var("draw", ddof=1, skipna=False)

@@ -1,5 +1,6 @@
 """Flag measurements and arrays that the rest of the table does not support."""
 
+import os
 from typing import Unpack
 
 import numpy as np
@@ -17,7 +18,7 @@ from bayes_lds.verbs.fitted import restore
 
 _FEWEST_ARRAYS = 5
 _MOST_RETESTS = 3
-_USUAL_ARRAY_SPREAD = 0.25  # of the log noise variance among sound arrays, at the least
+_USUAL_ARRAY_SPREADS = (0.25, 0.5, 0.2)  # of log noise, shift and slope among sound arrays
 
 
 def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[InputOptions]) -> xr.DataTree:
@@ -36,11 +37,18 @@ def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[InputOptions]) -
     -------
     DataTree
         ``cells`` holds ``value`` and ``expected`` (on the input's scale), ``residual`` (in sds),
-        ``p_value``, ``q_value`` and ``suspect``. ``arrays`` holds ``excess_noise``, a ratio of
-        variances that is 1 for a typical array, with its ``p_value``, ``q_value`` and ``suspect``.
+        ``p_value``, ``q_value`` and ``suspect``. ``arrays`` holds the last three, and
+        ``excess_noise`` (1 is typical), the ``shift`` of its mean, and its ``slope`` on its
+        prediction (0 for a blank array, below that for a dye swap).
     """
     if not 0 < fdr < 1:
         raise ValueError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")
+    if isinstance(fit, str | os.PathLike) and str(fit).endswith(".nc"):
+        fit = as_result(fit)
+    if isinstance(fit, xr.DataTree) and any(each is not None for each in options.values()):
+        raise ValueError(
+            f"{', '.join(options)} cannot be changed in a result; give the data instead."
+        )
     if not isinstance(fit, xr.DataTree):
         fit = impute(fit, ProfileMixture(), seed=0, **options)
     elif as_result(fit).attrs["model"] != ProfileMixture().to_json():
@@ -54,11 +62,18 @@ def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[InputOptions]) -
     cells = {"value": restored.course.values.copy(), "expected": restored.scale.restore(mean)}
     cells |= {"residual": residual} | _discoveries(p_values, fdr)
 
-    excess, live = np.full(len(modelled.design), np.nan), mixture.live_columns(modelled.design)
+    statistics, live = (
+        np.full((3, len(modelled.design)), np.nan),
+        mixture.live_columns(modelled.design),
+    )
     if len(live) >= _FEWEST_ARRAYS:
-        excess[live[live >= 0]] = mixture.extension.excess_noise()[live >= 0]
-        excess /= np.nanmedian(excess)
-    arrays = {"excess_noise": excess} | _discoveries(_array_p_values(excess, len(mean)), fdr)
+        statistics[:, live[live >= 0]] = mixture.extension.array_statistics()[:, live >= 0]
+        statistics[0] /= np.nanmedian(statistics[0])
+    excess, shift, slope = statistics
+    arrays = {"excess_noise": excess, "shift": shift * mixture.state.frame.unit, "slope": slope}
+    arrays |= _discoveries(
+        _array_p_values(np.array([np.log(excess), np.abs(shift), 1 - slope]), len(mean)), fdr
+    )
     coords = modelled.coords()
     groups = {
         "cells": xr.Dataset({name: (DIMS, each) for name, each in cells.items()}, coords),
@@ -86,7 +101,7 @@ def _test_cells(
     mixture: MixtureFit, course: TimeCourse, fdr: float
 ) -> tuple[Floats, Floats, Floats]:
     """Leave-one-out predictions, their standardised residuals, and p-values."""
-    values, (mean, sd, _) = course.values, mixture.leave_cells_out(course)
+    values, (mean, sd, *_) = course.values, mixture.leave_cells_out(course)
     # A gene's scale is estimated from its other values, which gives the residual Student's tails.
     df = np.maximum(np.isfinite(mean).sum(axis=1, keepdims=True) - 2 + mixture.scale_df, 3)
     relative = np.abs(values - mean) / sd / np.sqrt(1 - 2 / df) / stdtrit(df, 0.9)
@@ -106,15 +121,15 @@ def _test_cells(
     return mean, (values - mean) / sd, p_values
 
 
-def _array_p_values(excess: Floats, n_genes: int) -> Floats:
-    """One-sided, against the spread among the table's own arrays."""
-    logs = np.log(excess)
-    n = int(np.isfinite(logs).sum())
+def _array_p_values(oddness: Floats, n_genes: int) -> Floats:
+    """Three one-sided tests against the spread among the table's own arrays, by Bonferroni."""
+    n = int(np.isfinite(oddness[0]).sum())
     if not n:
-        return logs
-    spread = np.nanmedian(np.abs(logs)) / ndtri(0.75)
-    least = np.hypot(_USUAL_ARRAY_SPREAD, np.sqrt(2 / n_genes))
-    return stdtr(max(n, 10), -logs / max(spread, least))
+        return oddness[0]
+    spread = np.nanmedian(np.abs(oddness), axis=1) / ndtri(0.75)
+    least = np.hypot(_USUAL_ARRAY_SPREADS, np.sqrt(2 / n_genes))
+    scores = np.max(oddness / np.maximum(spread, least)[:, None], axis=0)
+    return np.minimum(4 * stdtr(max(2 * n, 15), -scores), 1)  # the shift counts twice
 
 
 def _discoveries(p_values: Floats, fdr: float) -> dict[str, np.ndarray]:

@@ -4,6 +4,7 @@ import sys
 
 from cyclopts import App, Parameter
 
+from bayes_lds.cli.bayes import compare, sample
 from bayes_lds.cli.check import check
 from bayes_lds.cli.console import errors
 from bayes_lds.cli.demo import demo
@@ -17,7 +18,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-for command in (demo, impute, draw, check):
+for command in (demo, impute, draw, check, sample, compare):
     app.command(command)
 
 

@@ -58,7 +58,14 @@ def print_facts(facts: dict[str, str]) -> None:
 def print_table(frame: pd.DataFrame, title: str) -> None:
     table = Table(*map(str, [frame.index.name or "", *frame.columns]), title=title, box=SIMPLE)
     for label, *cells in frame.itertuples():
-        texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        texts = (
+            f"{cell:.0f}"
+            if isinstance(cell, float) and abs(cell) >= 1000
+            else f"{cell:.4g}"
+            if isinstance(cell, float)
+            else str(cell)
+            for cell in cells
+        )
         table.add_row(str(label), *texts)
     console.print(table)
 
@@ -79,16 +86,20 @@ def imputation_facts(result: xr.DataTree) -> dict[str, str]:
         facts["Conditions"] = ", ".join(conditions)
     if "posterior" in result.children:
         draws = result["posterior"].data_vars
-        facts["Learned"] = ", ".join(f"{name} = {np.median(draws[name]):.2g}" for name in draws)
+        learned = [
+            f"{name} = {np.median(each):.3g}" for name, each in draws.items() if each.ndim == 2
+        ]
+        facts |= {"Learned": ", ".join(learned)} if learned else {}
+    if "factors" in result.children:
+        periods = np.unique(result["factors/period"])
+        cycles = ", ".join(f"{period:.3g}" for period in periods[np.isfinite(periods)])
+        facts["States"] = f"{result['factors'].sizes['factor']}, with periods: {cycles or 'none'}"
     facts["Filled"] = (
         f"{counts['n_missing'] - counts['n_unfilled']:,} of {counts['n_missing']:,} missing cells "
         f"({counts['n_missing'] / (n_genes * n_arrays):.1%} of the table)"
     )
-    if counts["n_unfilled"]:
-        elsewhere = counts["n_unfilled"] - counts["n_empty_genes"] * n_arrays
-        facts["Left empty"] = f"{counts['n_empty_genes']:,} genes with no values" + (
-            f", and {elsewhere:,} cells of subjects with no values for a gene" * (elsewhere > 0)
-        )
+    if counts["n_empty_genes"]:
+        facts["Left empty"] = f"{counts['n_empty_genes']:,} genes with no values"
     if result.attrs["notes"]:
         facts["Note"] = result.attrs["notes"]
     return facts

@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
+import functools
+import operator
+import re
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -10,7 +13,9 @@ from bayes_lds.baselines.low_rank import BPCA, SVDImpute
 from bayes_lds.baselines.neighbours import KNNImpute
 from bayes_lds.baselines.per_gene import GeneAverage, Interpolation
 from bayes_lds.data.course import InputOptions
-from bayes_lds.lds.local_level import LocalLevel
+from bayes_lds.factor.factor_lds import FactorLDS
+from bayes_lds.lds.catalogue import Autoregressive, LocalLevel, LocalTrend, Oscillator
+from bayes_lds.lds.dynamics import Dynamics
 from bayes_lds.mixture.profile_mixture import ProfileMixture
 from bayes_lds.model import Model
 
@@ -51,6 +56,10 @@ class Reading:
 MODELS: dict[str, type[Model]] = {
     "mixture": ProfileMixture,
     "level": LocalLevel,
+    "ar": Autoregressive,
+    "trend": LocalTrend,
+    "oscillator": Oscillator,
+    "factor": FactorLDS,
     "bpca": BPCA,
     "knn": KNNImpute,
     "svd": SVDImpute,
@@ -67,20 +76,21 @@ class Modelling:
     Parameters
     ----------
     model
-        mixture (the default), level (a Kalman smoother, implied by the next three options), or a
-        baseline: bpca, knn, svd, interpolation or average.
+        mixture or factor; the dynamics level (implied by --q, --r or --pooling), ar, trend and
+        oscillator, which add as in level+oscillator; or a baseline: bpca, knn, svd, interpolation
+        or average. Settings go in brackets, as in "oscillator(period=24)" or "factor(p=4)".
     q
         Variance of a gene's random walk per unit of time. Learned if left out.
     r
         Variance of a measurement. Learned if left out.
     pooling
-        Learn parameters for all genes together (shared), or for each, shrunk together (partial).
+        Learn parameters for all genes (shared), or for each (partial, which shrinks, or separate).
     """
 
     model: str | None = None
     q: Annotated[float | None, Parameter(name=["--q", "-q"])] = None
     r: Annotated[float | None, Parameter(name=["--r", "-r"])] = None
-    pooling: Literal["shared", "partial"] | None = None
+    pooling: Literal["shared", "partial", "separate"] | None = None
 
     def build(self) -> Model | None:
         settings = {
@@ -90,11 +100,30 @@ class Modelling:
         }
         if self.model is None and not settings:
             return None
-        if (kind := MODELS.get((self.model or "level").lower())) is None:
-            raise ValueError(f"There is no model {self.model!r}. Choose from {', '.join(MODELS)}.")
-        if unknown := set(settings) - {each.name for each in fields(kind)}:
-            raise ValueError(f"--{min(unknown)} does not apply to the model {self.model}.")
-        return kind(**settings)
+        return parse_model(self.model or "level", settings)
+
+
+def parse_model(text: str, settings: dict[str, Any]) -> Model:
+    """From such as ``level+oscillator(period=24)``. ``settings`` go to the first part."""
+    parts: list[Model] = []
+    for part in re.split(r"\+(?![^(]*\))", text.lower().replace(" ", "")):
+        match = re.fullmatch(r"(\w+)(?:\(((?:\w+=[\w.+-]+,?)*)\))?", part)
+        if not match or match[1] not in MODELS:
+            raise ValueError(f"There is no model {part!r}. Choose from {', '.join(MODELS)}.")
+        given = {
+            name: _number(value) for name, value in re.findall(r"(\w+)=([^,]+)", match[2] or "")
+        }
+        given |= {} if parts else settings
+        if unknown := set(given) - {each.name for each in fields(MODELS[match[1]])}:
+            raise ValueError(f"The model {match[1]} has no setting {min(unknown)}.")
+        parts.append(MODELS[match[1]](**given))
+    if len(parts) > 1 and not all(isinstance(part, Dynamics) for part in parts):
+        raise ValueError("Only level, ar, trend and oscillator can be added together.")
+    return functools.reduce(operator.add, parts)
+
+
+def _number(text: str) -> int | float | str:
+    return text if text.isalpha() else int(text) if text.isdigit() else float(text)
 
 
 def split(listed: str | None) -> list[str] | None:

@@ -54,6 +54,16 @@ class TimeCourse:
             self, values=frozen(self.values[rows]), genes=self.genes[rows], annotations=annotations
         )
 
+    def take_arrays(self, columns: Ints) -> Self:
+        annotations = {name: each for name, each in self.annotations.items() if each[0] == "gene"}
+        narrower = replace(
+            self,
+            design=self.design.take(columns),
+            arrays=self.arrays[columns],
+            annotations=annotations,
+        )
+        return narrower.with_values(self.values[:, columns])
+
     def coords(self) -> dict[str, Any]:
         return {
             "gene": self.genes,
@@ -98,6 +108,11 @@ def as_course(
     missing: MissingOption = None,
 ) -> TimeCourse:
     """Validate anything that ``read`` accepts. The caller's data is never written to."""
+    if isinstance(data, xr.DataTree | xr.Dataset):
+        raise ValueError(
+            f"Expected one table, but got a {type(data).__name__}. Pick one, as in "
+            "simulated['data']."
+        )
     marks = Missing.of(missing)
     if isinstance(data, str | os.PathLike):
         data = read_delimited(Path(data).expanduser(), marks)

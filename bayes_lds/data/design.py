@@ -92,6 +92,16 @@ class Design:
     def span(self) -> float:
         return float(np.ptp(self.times)) or 1.0
 
+    def stored(self) -> dict[str, tuple[str, NDArray[Any]]]:
+        """As variables of a result's ``fitted`` group."""
+        return {
+            f"fitted_{name}": ("fitted_array", each) for name, (_, each) in self.coords().items()
+        }
+
+    @classmethod
+    def from_stored(cls, arrays: dict[str, NDArray[Any]]) -> Self:
+        return cls.of(arrays["fitted_time"], arrays["fitted_subject"], arrays["fitted_condition"])
+
     def coords(self) -> dict[str, tuple[str, NDArray[Any]]]:
         return {
             "time": ("array", self.times),

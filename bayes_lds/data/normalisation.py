@@ -85,6 +85,8 @@ def detect_normalisation(values: Floats, design: Design) -> Normalisation:
 
 def _unlikeness(centre: Callable[[Floats], Floats], rows: Floats) -> float:
     (count, _, variance), centres = row_moments(rows), centre(rows)
+    if np.mean(np.sum(rows == centres[:, None], axis=1) > 2) > 0.3:
+        return np.inf  # many ties, as among the zeros of sparse counts, are no sign of centring
     return float(np.median((centres - np.median(centres)) ** 2 * count / variance))
 
 

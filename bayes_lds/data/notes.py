@@ -5,6 +5,7 @@ import numpy as np
 from bayes_lds.numerics.compiled import Floats
 from bayes_lds.numerics.rows import row_moments
 
+NOT_CONVERGED = "The fit did not converge, so its estimates and intervals may be off."
 _SAMPLE_GENES = 20_000
 _FEWEST_GENES = 40
 

@@ -80,7 +80,7 @@ def observed_course(result: xr.DataTree) -> TimeCourse:
     imputed = result["imputed"]
     if imputed.sizes.get("array") != imputed.attrs["n_arrays"] or "gene" not in imputed.sizes:
         raise ValueError(
-            "This result lacks some of the arrays that it was made from. Use the whole result, "
-            "and select arrays afterwards."
+            "This result lacks some of the arrays that it was made from. Use the whole result and "
+            "select arrays afterwards; for predict(), include the sampled times in times=."
         )
     return as_course(imputed["estimate"].where(~imputed["missing"]).assign_attrs(result.attrs))

@@ -33,6 +33,12 @@ class Scale:
             raise ValueError("The fit is on the log2 scale, so values must be above zero.")
         return np.log2(values)
 
+    def log_jacobian(self, values: Floats) -> Floats:
+        """Add this to a log density on the modelled scale, for one on the input's."""
+        if self.name == "linear":
+            return 0 * values
+        return -np.log((np.abs(values) + self.offset) * np.log(2))
+
     def restore(self, modelled: Floats, original: Floats | None = None) -> Floats:
         """Map back in place. Observed cells of ``original`` come back exactly."""
         if self.name == "log2":

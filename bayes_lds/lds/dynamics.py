@@ -1,7 +1,8 @@
 """The base of all gene-profile models: a level, a path that follows dynamics, and noise."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
@@ -12,12 +13,12 @@ from bayes_lds.data.course import TimeCourse
 from bayes_lds.data.design import Design
 from bayes_lds.lds.fit import KalmanFit, fit_dynamics, restore_fit
 from bayes_lds.lds.per_gene import draw_from_prior
-from bayes_lds.lds.problem import LogNormal, Matrix, Problem
+from bayes_lds.lds.problem import LogNormal, Matrix, Problem, variance_names
 from bayes_lds.model import Generative
 from bayes_lds.numerics import statespace
 from bayes_lds.numerics.compiled import Floats
 
-POOLINGS = ("shared", "partial")
+POOLINGS = ("shared", "partial", "separate")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Dynamics(Generative):
     """
 
     r: float | None = None
-    pooling: Literal["shared", "partial"] = "shared"
+    pooling: Literal["shared", "partial", "separate"] = "shared"
 
     @abstractmethod
     def step(self, dt: Any, **parameters: Any) -> tuple[Matrix, Matrix]:
@@ -55,9 +56,29 @@ class Dynamics(Generative):
             number = np.asarray(value)[()]
             if not isinstance(number, Real) or not 0 <= float(number) < np.inf:
                 raise ValueError(f"{name} must be one finite number, zero or more, not {value!r}.")
-            object.__setattr__(self, name, float(number))
-        if all(value == 0 for value in self.parameters.values()):
-            raise ValueError(f"{' and '.join(self.parameters)} cannot all be zero.")
+            if hasattr(self, name):  # a sum's parts hold their own
+                object.__setattr__(self, name, float(number))
+            if value == 0 and name not in variance_names(self):
+                raise ValueError(f"{name} must be above zero.")
+        if all(self.parameters[name] == 0 for name in variance_names(self)):
+            raise ValueError(f"{' and '.join(variance_names(self))} cannot all be zero.")
+
+    def __add__(self, other: "Dynamics") -> "Sum":
+        if not isinstance(other, Dynamics):
+            return NotImplemented
+        shared: dict[str, Any] = {}
+        for name, default in (("r", None), ("pooling", "shared")):
+            if len(given := {getattr(self, name), getattr(other, name)} - {default}) > 1:
+                raise ValueError(f"A model has one {name}, but its parts give {sorted(given)}.")
+            shared[name] = given.pop() if given else default
+        parts = [part for each in (self, other) for part in getattr(each, "parts", [each])]
+        return Sum(parts=tuple(replace(part, r=None, pooling="shared") for part in parts), **shared)
+
+    @cached_property
+    def observe(self) -> tuple[float, ...]:
+        """How the states add up to the profile."""
+        ones = {name: 1.0 for name in self.parameters if name != "r"}
+        return (1.0,) + (0.0,) * (len(self.start(**ones)) - 1)
 
     @property
     def parameters(self) -> dict[str, float | None]:
@@ -67,7 +88,7 @@ class Dynamics(Generative):
 
     @property
     def fixes_scale(self) -> bool:
-        return any(value is not None for value in self.parameters.values())
+        return any(self.parameters[name] is not None for name in variance_names(self))
 
     def fit(self, course: TimeCourse) -> KalmanFit:
         return fit_dynamics(self, course)
@@ -79,7 +100,7 @@ class Dynamics(Generative):
         self, design: Design, n_genes: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats, dict[str, Any]]:
         problem = Problem(self, design)
-        points = draw_from_prior(problem, n_genes, rng)
+        points, population = draw_from_prior(problem, n_genes, rng)
         profiles, measured = statespace.simulate(
             problem.schedule, problem.system(points, anchored=True), n_genes, rng
         )
@@ -87,4 +108,79 @@ class Dynamics(Generative):
             name: ("gene", value) if np.size(value) > 1 else np.squeeze(value)
             for name, value in problem.named(points).items()
         }
-        return profiles, measured, truth
+        return (
+            profiles,
+            measured,
+            truth | {f"population_{name}": value for name, value in population.items()},
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sum(Dynamics):
+    """Independent dynamics about one level, seen through one noise. Make one with ``+``.
+
+    A part's parameters are prefixed with its name: ``level_q``, ``oscillator_period``.
+    """
+
+    parts: tuple[Dynamics, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parts", tuple(self.parts))
+        super().__post_init__()
+
+    def __str__(self) -> str:
+        return " + ".join(
+            map(str, [replace(self.parts[0], r=self.r, pooling=self.pooling), *self.parts[1:]])
+        )
+
+    @cached_property
+    def prefixes(self) -> dict[str, Dynamics]:
+        names = [type(part).__name__.removeprefix("Local").lower() for part in self.parts]
+        return {
+            f"{name}{names[: at + 1].count(name) if names.count(name) > 1 else ''}_": part
+            for at, (name, part) in enumerate(zip(names, self.parts, strict=True))
+        }
+
+    @property
+    def parameters(self) -> dict[str, float | None]:
+        named = {
+            p + name: value
+            for p, part in self.prefixes.items()
+            for name, value in part.parameters.items()
+            if name != "r"
+        }
+        return named | {"r": self.r}
+
+    @cached_property
+    def observe(self) -> tuple[float, ...]:
+        return sum((part.observe for part in self.parts), ())
+
+    def step(self, dt: Any, **parameters: Any) -> tuple[Matrix, Matrix]:
+        steps = [part.step(dt, **own) for part, own in self._split(parameters)]
+        return _block_diagonal([each[0] for each in steps]), _block_diagonal(
+            [each[1] for each in steps]
+        )
+
+    def start(self, **parameters: Any) -> Matrix:
+        return _block_diagonal([part.start(**own) for part, own in self._split(parameters)])
+
+    def priors(self, variance: float, step: float, span: float) -> dict[str, LogNormal]:
+        return {
+            prefix + name: prior
+            for prefix, part in self.prefixes.items()
+            for name, prior in part.priors(variance / len(self.parts), step, span).items()
+        }
+
+    def _split(self, parameters: dict[str, Any]) -> list[tuple[Dynamics, dict[str, Any]]]:
+        return [
+            (part, {name: parameters[prefix + name] for name in part.parameters if name != "r"})
+            for prefix, part in self.prefixes.items()
+        ]
+
+
+def _block_diagonal(blocks: list[Matrix]) -> Matrix:
+    size, rows = sum(map(len, blocks)), list[list[Any]]()
+    for block in blocks:
+        before = len(rows)
+        rows += [[0] * before + list(row) + [0] * (size - before - len(row)) for row in block]
+    return rows

@@ -8,7 +8,8 @@ import xarray as xr
 
 from bayes_lds.data.cells import place
 from bayes_lds.data.course import TimeCourse
-from bayes_lds.lds.per_gene import POPULATION_GENES, Population, learn_population
+from bayes_lds.lds.leave_out import leave_cells_out
+from bayes_lds.lds.per_gene import POPULATION_GENES, GeneDraws, Population, learn_population
 from bayes_lds.lds.problem import Equations, Problem
 from bayes_lds.lds.shared import Shared, learn_shared
 from bayes_lds.model import GenerativeFit, Prediction
@@ -23,7 +24,7 @@ _ALL_GIVEN = Shared(np.empty((1, 0)), np.ones(1))
 @dataclass(frozen=True)
 class KalmanFit(GenerativeFit):
     model: Equations
-    posterior: Shared | Population
+    posterior: Shared | Population | GeneDraws
 
     @property
     def converged(self) -> bool:
@@ -34,7 +35,7 @@ class KalmanFit(GenerativeFit):
         n_nodes, z = self.posterior.n_nodes, NormalDist().inv_cdf(0.5 + ci_prob / 2)
         known = frozen(np.full(values.shape, np.nan)) if denoise else values
         cells = np.empty((4, *values.shape))
-        per_gene = isinstance(self.posterior, Population)
+        per_gene = not isinstance(self.posterior, Shared)
         own = np.empty((len(problem.free) * per_gene, len(values)))
 
         def at_one_point(chunk: slice) -> None:
@@ -88,6 +89,9 @@ class KalmanFit(GenerativeFit):
             map_chunks(fill, len(gappy), 4 * values.shape[1], "Drawing")
         return draws
 
+    def leave_cells_out(self, course: TimeCourse) -> Floats:
+        return leave_cells_out(Problem(self.model, course.design), self.posterior, course.values)
+
     def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
         free = [name for name, value in self.model.parameters.items() if value is None]
         return self.posterior.groups(free, rng)
@@ -103,6 +107,8 @@ def fit_dynamics(model: Equations, course: TimeCourse) -> KalmanFit:
     prior = problem.prior(typical_variance(moments))
     if model.pooling == "shared":
         return KalmanFit(model, learn_shared(problem, values, ordinary_rows(moments[2]), prior))
+    if model.pooling == "separate":
+        return KalmanFit(model, Population(prior.mean, np.diag(prior.sd**2)))
     sample = spread_sample(values, POPULATION_GENES)
     return KalmanFit(model, learn_population(problem, values, sample, prior))
 

@@ -14,6 +14,8 @@ import numpy as np
 import xarray as xr
 
 from bayes_lds.lds.problem import Prior, Problem
+from bayes_lds.lds.shared import find_peak
+from bayes_lds.lds.starts import scan
 from bayes_lds.model import POSTERIOR_SHAPE, posterior_group
 from bayes_lds.numerics.compiled import Floats, Ints
 from bayes_lds.numerics.gaussian import two_normals
@@ -50,50 +52,101 @@ class Population:
         covariances, shares = np.array([self.covariance, wide]), [1 - OUTLIER_SHARE, OUTLIER_SHARE]
         return np.linalg.inv(covariances), np.log(shares) - np.linalg.slogdet(covariances)[1] / 2
 
-    def nodes(
-        self, problem: Problem, values: Floats, rows: Ints, start: Floats | None = None
+    def quadrature(
+        self,
+        problem: Problem,
+        values: Floats,
+        rows: Ints,
+        fine: bool = False,
+        start: Floats | None = None,
     ) -> tuple[Floats, Floats]:
-        """Adaptive Gauss-Hermite nodes (row, node, free) and weights for each row's posterior."""
+        """Adaptive Gauss-Hermite nodes (row, node, free), and the likelihood's log mass at each.
+
+        Only a ``fine`` rule's masses can be compared between rows.
+        """
 
         def log_posterior(which: Ints, points: Floats) -> tuple[Floats, Floats]:
             value, slope = problem.gradient(values, rows[which], points)
             prior_value, prior_slope, _ = self.log_density(points)
             return value + prior_value, slope + prior_slope
 
-        start = np.tile(self.mean, (len(rows), 1)) if start is None else start
+        if start is None:
+            prior = problem.prior(1.0)._replace(
+                mean=self.mean, sd=np.sqrt(np.diag(self.covariance))
+            )
+            start = scan(problem, values, rows, prior, together=False)
         flattest = 0.5 * min(1.0, 1 / np.linalg.eigvalsh(self.covariance)[-1])
         peaks = maximise(log_posterior, start, flattest, tolerance=0.01)
-        white, weights = hermite_rule(len(self.mean))
+        white, weights = hermite_rule(len(self.mean), fine)
         points = peaks.mode[:, None] + white @ peaks.root.mT
         flat = points.reshape(-1, len(self.mean))
-        density = (
-            problem.log_likelihood(values, np.repeat(rows, len(white)), flat)
-            + self.log_density(flat)[0]
-        )
-        correction = np.log(weights) + 0.5 * np.sum(white**2, axis=1)
-        return points, normalise(density.reshape(len(rows), len(white)) + correction)
+        likelihood = problem.log_likelihood(values, np.repeat(rows, len(white)), flat)
+        volume = np.log(weights) + 0.5 * np.sum(white**2, axis=1)
+        if fine:
+            volume = volume + np.linalg.slogdet(peaks.root)[1][:, None]
+        return points, likelihood.reshape(len(rows), len(white)) + volume
+
+    def nodes(
+        self,
+        problem: Problem,
+        values: Floats,
+        rows: Ints,
+        fine: bool = False,
+        start: Floats | None = None,
+    ) -> tuple[Floats, Floats]:
+        """Nodes (row, node, free) and weights for each row's posterior."""
+        points, masses = self.quadrature(problem, values, rows, fine, start)
+        log_prior = self.log_density(points.reshape(-1, len(self.mean)))[0]
+        return points, normalise(masses + log_prior.reshape(masses.shape))
 
     def groups(self, names: list[str], rng: np.random.Generator) -> dict[str, xr.Dataset]:
         if self.hyper is None:
-            return {}
+            return {"fitted": self.to_dataset(names)}
         draws = np.exp(rng.multivariate_normal(*self.hyper, math.prod(POSTERIOR_SHAPE)))
-        labels = [*names, *(f"{name}_spread" for name in [*names, "scale"])]
+        labels = names + spread_names(names)
         method = (
             "normal (Laplace) approximation for the population's medians and log-scale spreads, "
             f"from at most {POPULATION_GENES} genes"
         )
+        posterior = posterior_group(dict(zip(labels, draws.T, strict=False)), method)
+        return {"posterior": posterior, "fitted": self.to_dataset(names)}
+
+    def to_dataset(self, names: list[str]) -> xr.Dataset:
         fitted = {
             "mean": ("parameter", self.mean),
             "covariance": (("parameter", "other_parameter"), self.covariance),
         }
-        return {
-            "posterior": posterior_group(dict(zip(labels, draws.T, strict=False)), method),
-            "fitted": xr.Dataset(fitted, {"parameter": names}),
-        }
+        return xr.Dataset(fitted, {"parameter": names})
 
     @classmethod
     def restore(cls, fitted: xr.Dataset, converged: bool) -> Self:
         return cls(fitted["mean"].values, fitted["covariance"].values, converged)
+
+
+@dataclass(frozen=True)
+class GeneDraws:
+    """Posterior draws for each row of the sampled table, and the population behind them."""
+
+    points: Floats  # (gene, draw, free)
+    population: Population
+    converged: bool
+
+    @property
+    def n_nodes(self) -> int:
+        return self.points.shape[1]
+
+    def nodes(
+        self, problem: Problem, values: Floats, rows: Ints, fine: bool = False
+    ) -> tuple[Floats, Floats]:
+        return self.points[rows], np.full((len(rows), self.n_nodes), 1 / self.n_nodes)
+
+    def groups(self, names: list[str], rng: np.random.Generator) -> dict[str, xr.Dataset]:
+        return self.population.groups(names, rng)
+
+
+def spread_names(names: list[str]) -> list[str]:
+    """In the order of ``factor_loadings``, which may have no use for the last."""
+    return [f"{name}_spread" for name in [*names, "scale"]]
 
 
 def factor_loadings(prior: Prior) -> Floats:
@@ -107,7 +160,11 @@ def learn_population(problem: Problem, values: Floats, rows: Ints, prior: Prior)
     loadings, p = factor_loadings(prior), len(prior.mean)
     hyper_mean = np.append(prior.mean, np.full(len(loadings), LOG_SPREAD_MEAN))
     hyper_precision = np.append(prior.sd, np.full(len(loadings), LOG_SPREAD_SD)) ** -2
-    hyper, means = hyper_mean.copy(), np.tile(prior.mean, (len(rows), 1))
+    hyper = hyper_mean.copy()
+    if prior.many_modes.any():
+        hyper[:p] = find_peak(problem, values, rows, prior).mode[0]
+        hyper[p : 2 * p][prior.many_modes] = np.log(0.1)
+    means = np.tile(hyper[:p], (len(rows), 1))
     previous, damping = np.zeros_like(hyper), 1.0
     for done in range(_MOST_ROUNDS):
         report("Learning how genes differ", done, done + 3)
@@ -134,7 +191,7 @@ def _gene_moments(
     """Each gene's chance of being no outlier, and its posterior mean and covariance."""
 
     def of(chunk: slice) -> tuple[Floats, Floats, Floats]:
-        points, weights = population.nodes(problem, values, rows[chunk], start[chunk])
+        points, weights = population.nodes(problem, values, rows[chunk], start=start[chunk])
         chances = population.log_density(points.reshape(-1, points.shape[-1]))[2]
         mean = weights[:, None] @ points
         covariance = (weights[..., None] * (points - mean)).mT @ (points - mean)
@@ -160,15 +217,18 @@ def _score(
     return chances @ np.hstack([pulls, spread_scores]), axes * np.abs(bends) @ axes.T
 
 
-def draw_from_prior(problem: Problem, n_genes: int, rng: np.random.Generator) -> Floats:
-    """(gene or 1, free) points from the priors for data of unit variance."""
-    prior = problem.prior(1.0)
-    centre = rng.normal(prior.mean, prior.sd)[None]
-    if problem.model.pooling == "shared":
-        return centre
+def draw_from_prior(
+    problem: Problem, n_genes: int, rng: np.random.Generator
+) -> tuple[Floats, dict[str, Floats]]:
+    """(gene or 1, free) points from the priors for data of unit variance, and what they rest on."""
+    prior, pooling = problem.prior(1.0), problem.model.pooling
+    centre = rng.normal(
+        prior.mean, prior.sd, (n_genes if pooling == "separate" else 1, len(prior.mean))
+    )
+    if pooling != "partial":
+        return centre, {}
     loadings = factor_loadings(prior)
     spreads = rng.lognormal(LOG_SPREAD_MEAN, LOG_SPREAD_SD, len(loadings))
-    odd = rng.normal(0, OUTLIER_SD, (n_genes, centre.size)) * (
-        rng.random((n_genes, 1)) < OUTLIER_SHARE
-    )
-    return centre + (rng.standard_normal((n_genes, len(loadings))) * spreads) @ loadings + odd
+    names = problem.free + spread_names(problem.free)
+    population = dict(zip(names, [*np.exp(centre[0]), *spreads], strict=False))
+    return centre + (rng.standard_normal((n_genes, len(loadings))) * spreads) @ loadings, population

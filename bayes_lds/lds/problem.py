@@ -1,13 +1,14 @@
 """Dynamics on one design: from parameter values to the engine's matrices, and gradients back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from bayes_lds.data.design import Design
 from bayes_lds.numerics import kalman
-from bayes_lds.numerics.compiled import Floats, Ints
+from bayes_lds.numerics.compiled import Bools, Floats, Ints
+from bayes_lds.numerics.parallel import map_chunks
 from bayes_lds.numerics.statespace import System, make_schedule
 
 type Matrix = Sequence[Sequence[Any]]
@@ -20,6 +21,7 @@ class LogNormal(NamedTuple):
 
     median: float
     sd: float = 2.0
+    many_modes: bool = False  # whether fits should scan its range for a starting point
 
 
 class Equations(Protocol):
@@ -29,6 +31,8 @@ class Equations(Protocol):
     def parameters(self) -> dict[str, float | None]: ...
     @property
     def pooling(self) -> str: ...
+    @property
+    def observe(self) -> tuple[float, ...]: ...
     def step(self, dt: Any, **parameters: Any) -> tuple[Matrix, Matrix]: ...
     def start(self, **parameters: Any) -> Matrix: ...
     def priors(self, variance: float, step: float, span: float) -> dict[str, LogNormal]: ...
@@ -40,6 +44,21 @@ class Prior(NamedTuple):
     mean: Floats
     sd: Floats
     scales: Floats  # 1 for a variance, which grows with the square of the data's units; else 0
+    many_modes: Bools
+
+    def log_density(self, points: Floats) -> Floats:
+        """Up to a constant."""
+        return -0.5 * np.sum(((points - self.mean) / self.sd) ** 2, axis=-1)
+
+
+def usual_priors(model: Equations, variance: float, design: Design) -> dict[str, LogNormal]:
+    return model.priors(variance, design.step, design.span) | {"r": LogNormal(variance / 2)}
+
+
+def variance_names(model: Equations) -> list[str]:
+    """The parameters that depend on the data's units."""
+    small, large = model.priors(1.0, 1.0, 10.0), model.priors(2.0, 1.0, 10.0)
+    return [name for name in small if small[name] != large[name]] + ["r"]
 
 
 class Problem:
@@ -50,15 +69,16 @@ class Problem:
         self.schedule, self.steps = make_schedule(design.times, design.series)
         self.free = [name for name, value in model.parameters.items() if value is None]
 
-    def prior(self, variance: float) -> Prior:
-        def logs(variance: float) -> Floats:
-            priors = self.model.priors(variance, self.design.step, self.design.span)
-            priors["r"] = LogNormal(variance / 2)
-            pairs = [(np.log(priors[name].median), priors[name].sd) for name in self.free]
-            return np.reshape(pairs, (-1, 2)).T
-
-        mean, sd = logs(variance)
-        return Prior(mean, sd, np.round(logs(variance * np.e)[0] - mean, 6))
+    def prior(self, variance: float, given: Mapping[str, LogNormal] | None = None) -> Prior:
+        """For genes of this typical variance, except where priors are ``given``."""
+        usual = usual_priors(self.model, variance, self.design)
+        priors = [(usual | dict(given or {}))[name] for name in self.free]
+        return Prior(
+            np.log([prior.median for prior in priors]),
+            np.array([prior.sd for prior in priors], float),
+            np.isin(self.free, variance_names(self.model)).astype(float),
+            np.array([usual[name].many_modes for name in self.free], bool),
+        )
 
     def named(self, points: Floats) -> dict[str, Any]:
         """All parameters at each of (batch, free) points."""
@@ -71,6 +91,24 @@ class Problem:
     def log_likelihood(self, values: Floats, rows: Ints, points: Floats) -> Floats:
         """Of ``values[rows]``, with one point for all rows or one for each."""
         return kalman.log_likelihood(values, rows, self.schedule, self.system(points))
+
+    def at_points(self, values: Floats, rows: Ints, points: Floats, task: str = "") -> Floats:
+        """(draw, row) log-likelihoods at (draw, row or 1, free) points, on all cores."""
+        terms = np.empty((len(points), len(rows)))
+
+        def fill(chunk: slice) -> None:
+            if len(rows) > 500:
+                terms[chunk] = [self.log_likelihood(values, rows, each) for each in points[chunk]]
+                return
+            n = len(points[chunk])
+            each = np.broadcast_to(points[chunk], (n, len(rows), len(self.free))).reshape(
+                -1, len(self.free)
+            )
+            terms[chunk] = self.log_likelihood(values, np.tile(rows, n), each).reshape(n, -1)
+
+        if len(rows):
+            map_chunks(fill, len(points), len(rows) * values.shape[1], task)
+        return terms
 
     def gradient(self, values: Floats, rows: Ints, points: Floats) -> tuple[Floats, Floats]:
         """The rows' log-likelihoods, and their total's derivative by each point."""
@@ -86,12 +124,28 @@ class Problem:
                 slope[:, position] += np.einsum("bi,bi->b", *flat)
         return log_likelihood, slope / _COMPLEX_STEP
 
+    def matrices(
+        self, named: dict[str, Any], anchored: bool = False
+    ) -> tuple[Matrix, Matrix, Matrix]:
+        """Transition, process and initial, with entries of shape (kind, batch) or fewer axes."""
+        own = {name: value for name, value in named.items() if name != "r"}
+        transition, process = self.model.step(self.steps[:, None], **own)
+        initial = [list(row) for row in self.model.start(**own)]
+        for j in np.flatnonzero(self.model.observe).tolist() if not anchored else []:
+            if all(
+                isinstance(row[j], int | float) and row[j] == (i == j)
+                for i, row in enumerate(transition)
+            ):
+                # This state carries any constant for ever, so the flat level absorbs variance
+                # added to it; with some, the filter is defined even when r is 0.
+                shortest = self.steps[1] if len(self.steps) > 1 else 1.0
+                initial[j][j] = initial[j][j] + self.model.step(shortest, **own)[1][j][j]
+        return transition, process, initial
+
     def _system(
         self, named: dict[str, Any], batch: int, dtype: type, anchored: bool = False
     ) -> System:
-        own = {name: value for name, value in named.items() if name != "r"}
-        transition, process = self.model.step(self.steps[:, None], **own)
-        d = len(transition)
+        (transition, process, initial), d = self.matrices(named, anchored), len(self.model.observe)
 
         def stack(matrix: Matrix, n_kinds: int) -> Any:
             stacked: Any = np.empty((batch, n_kinds, d, d), dtype)
@@ -99,18 +153,10 @@ class Problem:
                 stacked[:, :, i, j].T[...] = matrix[i][j]
             return stacked
 
-        initial = stack(self.model.start(**own), 1).reshape(batch, d, d)
-        if not anchored and all(
-            np.ndim(row[0]) == 0 and row[0] == (i == 0) for i, row in enumerate(transition)
-        ):
-            # The first state carries any constant for ever, so the flat level absorbs variance
-            # added to it; with some, the filter is defined even when r is 0.
-            shortest = self.steps[1] if len(self.steps) > 1 else 1.0
-            initial[:, 0, 0] += self.model.step(shortest, **own)[1][0][0]
         return System(
             stack(transition, len(self.steps)),
             stack(process, len(self.steps)),
-            initial,
+            stack(initial, 1).reshape(batch, d, d),
             np.full(batch, named["r"], dtype),
-            (1.0,) + (0.0,) * (d - 1),
+            self.model.observe,
         )

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from bayes_lds.numerics.compiled import Floats
 
@@ -30,6 +30,10 @@ class Calibration(NamedTuple):
         # A gene left out still shaped how the others were classed, so its errors run a little
         # small. They narrow the model's own intervals only where they are clearly smaller.
         return cls(max(spread, min(1.0, 1.05 * spread)), df)
+
+    def below(self, errors: Floats) -> Floats:
+        """The probability of a lower error."""
+        return stdtr(self.df, errors / self.spread / np.sqrt(1 - 2 / self.df))
 
     def reach(self, ci_prob: float) -> float:
         """An interval's half-width, in calibrated standard deviations."""

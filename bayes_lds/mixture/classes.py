@@ -11,6 +11,7 @@ from bayes_lds.numerics import mixture_kernels as kernels
 from bayes_lds.numerics.compiled import Floats, Ints, frozen
 from bayes_lds.numerics.lanes import WIDTH, aligned_copy, lane_arrays
 
+_LEAST_VARIANCE = 1e-5  # beside a typical gene's, so that noise-free tables can be inverted
 FLAT_VARIANCE = 30.0  # of an unknown level, relative to the profile's
 
 
@@ -30,6 +31,7 @@ class Expectation:
         mean = (self.scatter[-1, :-1] + prior_weight * prior_mean) / weight
         scatter = self.scatter[:-1, :-1] + prior_weight * prior_mean[:, None] * prior_mean
         scatter -= weight * mean[:, None] * mean
+        np.einsum("iik->ik", scatter)[:] += _LEAST_VARIANCE * self.count
         if len(levels):
             contrasts = np.eye(len(mean)) - levels.T @ (levels / levels.sum(axis=1, keepdims=True))
             scatter = contrasts @ (contrasts @ scatter).transpose(1, 0, 2)

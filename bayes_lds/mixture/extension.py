@@ -79,22 +79,38 @@ class Extension:
             extended.append(replace(block, mean=mean, covariance=covariance, unseen=len(new)))
         return extended, offset_covariance
 
-    def excess_noise(self) -> Floats:
-        """(live array,) the variance that the dynamics miss at each array, over what is typical."""
-        mix = self.pooled[1]
-        missed, expected = self._leave_arrays_out(mix)
-        return missed / (expected - mix.noise[:, 0] + np.median(mix.noise))
+    def array_statistics(self) -> Floats:
+        """(3, live array), against each array's prediction from the others by the dynamics.
 
-    def _leave_arrays_out(self, mix: Mix) -> tuple[Floats, Floats]:
-        """The mean squared error in predicting each array from the others, and the expected one."""
+        The variance missed, over what is typical; its mean less the median array's, in a gene's
+        sds; and the
+        slope of the array on its prediction, which is about 1.
+        """
+        mix, moments = self.pooled[1], self.moments[..., 0]
+        missed, expected, errors = self._leave_arrays_out(mix)
+        predictions = np.eye(len(errors)) - errors
+        explained = np.diag(predictions @ moments @ predictions.T)
+        # Where little is predicted the slope means little, so it is drawn towards 1.
+        steady = 0.1 * np.median(missed)
+        slope = (np.diag(predictions @ moments) + steady) / (explained + steady)
+        return np.array(
+            [
+                missed / (expected - mix.noise[:, 0] + np.median(mix.noise)),
+                self.array_means - np.median(self.array_means),
+                slope,
+            ]
+        )
+
+    def _leave_arrays_out(self, mix: Mix) -> tuple[Floats, Floats, Floats]:
+        """Each array's mean squared error, the expected one, and the map from values to errors."""
         basis = make_basis(self.frame.experiment.take(self.frame.live), self.frame.experiment)
         precision = np.linalg.inv(mix.covariance(basis.matrices)[..., 0])
-        expected = 1 / np.diag(precision)
-        return np.diag(precision @ self.moments[..., 0] @ precision) * expected**2, expected
+        errors = precision / np.diag(precision)[:, None]
+        return np.diag(errors @ self.moments[..., 0] @ errors.T), 1 / np.diag(precision), errors
 
     @cached_property
     def _misfit(self) -> Floats:
-        return np.divide(*self._leave_arrays_out(self.pooled[0]))
+        return np.divide(*self._leave_arrays_out(self.pooled[0])[:2])
 
     def _widening(self, gain: Floats) -> Floats:
         """(new, new) factors on residuals: wider beside arrays that the dynamics fit badly."""

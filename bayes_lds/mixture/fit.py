@@ -13,6 +13,7 @@ from bayes_lds.data.design import Design
 from bayes_lds.mixture.basis import make_basis
 from bayes_lds.mixture.calibration import Calibration
 from bayes_lds.mixture.classes import Classes
+from bayes_lds.mixture.copies import representatives
 from bayes_lds.mixture.ensemble import Ensemble, SharedDoubt
 from bayes_lds.mixture.extension import Extension
 from bayes_lds.mixture.frame import Frame
@@ -50,7 +51,8 @@ class MixtureFit(GenerativeFit):
         values = course.values[:, frame.live]
         sample = values[spread_sample(values, LEARNING_GENES)]
         basis = make_basis(course.design.take(frame.live), course.design)
-        rows = frame.standardise(sample)[0]
+        chosen, copy_of = np.unique(representatives(sample), return_inverse=True)
+        rows = frame.standardise(sample[chosen])[0]
         blocks, own, sums, converged = zip(*learn_mixtures(rows, basis, frame), strict=True)
         weights, prints = np.array(own, np.float32), fingerprints(sample)
         some = np.arange(0, len(rows), rows.size // _CALIBRATION_CELLS + 1)
@@ -71,7 +73,7 @@ class MixtureFit(GenerativeFit):
                 frame,
                 list(blocks),
                 prints[order],
-                weights[:, order],
+                weights[:, copy_of[order]],
                 scatter,
                 calibration,
                 all(converged),
@@ -146,7 +148,8 @@ class MixtureFit(GenerativeFit):
             out[:, chunk, view.sources[shown]] = np.array(parts)[..., shown]
 
         map_chunks(fill, len(course.values), _COST * len(shown), "Checking each value")
-        return out
+        errors = (course.values - out[0]) / out[1]
+        return np.concatenate([out, [self.state.calibration.below(errors)]])
 
     def _fill(self, values: Floats, view: View, reach: float, cells: Floats) -> None:
         shown, columns = view.targets >= 0, view.targets[view.targets >= 0]

@@ -19,7 +19,7 @@ CLASS_STRENGTH = 150.0  # median of a log-normal prior
 CLASS_DF_FACTOR = 4.0
 CLASS_MEAN_WEIGHT = 10.0  # genes' worth of pull towards the pooled mean
 _FEWEST_GENES = 10
-_STRENGTH_SD = 0.3
+_STRENGTH_SD, _LEAST_STRENGTH = 0.3, 15.0  # weaker, and a class can collapse onto a few genes
 _TOLERANCE = 4e-4  # of the log evidence per cell
 
 
@@ -57,7 +57,7 @@ def _learn_block(
             strength = wishart.update_strength(
                 strength, centre, scatter, CLASS_STRENGTH, _STRENGTH_SD
             )
-        dof = strength + size - 1
+        dof = max(strength, _LEAST_STRENGTH) + size - 1
         weights = wishart.update_weights(
             basis, weights, dof, scatter, usual * weights[0] / usual[0], 0.3
         )

@@ -61,10 +61,7 @@ class State:
             )
             for name, dims in _CLASS_DIMS.items()
         }
-        variables |= {
-            f"fitted_{name}": ("fitted_array", values)
-            for name, (_, values) in frame.experiment.coords().items()
-        }
+        variables |= frame.experiment.stored()
         variables |= {
             "level_group": ("fitted_array", frame.level_groups),
             "scatter": (("live", "other_live"), self.scatter),
@@ -86,7 +83,7 @@ class State:
     def from_dataset(cls, fitted: xr.Dataset, converged: bool) -> Self:
         arrays, attrs = {str(name): each.values for name, each in fitted.items()}, fitted.attrs
         frame = Frame(
-            Design.of(arrays["fitted_time"], arrays["fitted_subject"], arrays["fitted_condition"]),
+            Design.from_stored(arrays),
             arrays["position"],
             float(attrs["origin"]),
             float(attrs["unit"]),

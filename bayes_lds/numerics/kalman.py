@@ -8,8 +8,8 @@ import numpy as np
 
 from bayes_lds.numerics import kalman_kernels
 from bayes_lds.numerics.compiled import Floats, Ints, frozen
-from bayes_lds.numerics.kalman_kernels import Outputs, Work
-from bayes_lds.numerics.lanes import lane_arrays
+from bayes_lds.numerics.kalman_kernels import Outputs
+from bayes_lds.numerics.parallel import scratch
 from bayes_lds.numerics.statespace import Schedule, System, simulate
 
 _NOTHING = Outputs(
@@ -17,6 +17,7 @@ _NOTHING = Outputs(
     np.empty((0, 0)),
     np.empty((0, 0)),
     System._make([*(np.empty((0,) * ndim) for ndim in (4, 4, 3, 1)), ()]),
+    False,
 )
 
 
@@ -54,38 +55,25 @@ def draw(values: Floats, schedule: Schedule, system: System, rng: np.random.Gene
     return np.where(np.isnan(values), measured + correction, values)
 
 
+def leave_cells_out(
+    values: Floats, rows: Ints, schedule: Schedule, system: System
+) -> tuple[Floats, Floats]:
+    """Each value less its prediction from its series' other values, and that error's variance.
+
+    Both are NaN at gaps, and for a series' only value.
+    """
+    error, variance = np.empty((2, len(rows), values.shape[1]))
+    _run(
+        values,
+        rows,
+        schedule,
+        system,
+        _NOTHING._replace(mean=error, variance=variance, leave_out=True),
+    )
+    return error, variance
+
+
 def _run(values: Floats, rows: Ints, schedule: Schedule, system: System, out: Outputs) -> Outputs:
-    work = _workspace(schedule, system, out.adjoint.measurement.size > 0)
-    kalman_kernels.run(frozen(values), rows, schedule, system, out, work)
+    size = kalman_kernels.buffer_size(schedule, system, out.adjoint.measurement.size > 0)
+    kalman_kernels.run(frozen(values), rows, schedule, system, out, scratch("lanes", size))
     return out
-
-
-def _workspace(schedule: Schedule, system: System, differentiate: bool) -> Work:
-    steps = int(np.diff(schedule.starts).max())
-    _, kinds, d, _ = system.transition.shape
-    history = steps if differentiate else 1
-
-    def system_shapes(kinds: int) -> list[tuple[int, ...]]:
-        return [(kinds, d, d), (kinds, d, d), (d, d), (1,)]
-
-    shapes = {
-        "innovation": (steps, 2),
-        "predicted": (steps, 2),
-        "cross": (steps, d),
-        "state": (history, 2, d),
-        "covariance": (history, d, d),
-        "score": (1, 2, d),
-        "information": (1, d, d),
-        "product": (d, d),
-        "totals": (7,),
-    }
-    arrays = lane_arrays(
-        *system_shapes(kinds), *system_shapes(kinds * differentiate), *shapes.values()
-    )
-    for adjoint in arrays[4:8]:
-        adjoint.fill(0.0)
-    return Work(
-        System._make([*arrays[:4], system.observe]),
-        System._make([*arrays[4:8], system.observe]),
-        **dict(zip(shapes, arrays[8:], strict=True)),
-    )

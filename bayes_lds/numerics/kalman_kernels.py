@@ -30,6 +30,7 @@ class Outputs(NamedTuple):
     mean: Floats  # (row, column) smoothed mean of level + path
     variance: Floats  # (row, column)
     adjoint: System  # derivatives by each entry of the system, added to what is there
+    leave_out: bool  # mean and variance are instead each value's leave-one-out error's
 
 
 class Work(NamedTuple):
@@ -48,13 +49,80 @@ class Work(NamedTuple):
     totals: Floats  # (7,)
 
 
+@inlined
+def _layout(schedule: Schedule, system: System, differentiate: bool) -> tuple[int, ...]:
+    """How many lanes each of Work's arrays holds, in order."""
+    steps, kinds, d = 0, system.transition.shape[1], len(system.observe)
+    for series in range(len(schedule.starts) - 1):
+        steps = max(steps, schedule.starts[series + 1] - schedule.starts[series])
+    history, matrices = steps if differentiate else 1, kinds * d * d
+    return (
+        *(matrices, matrices, d * d, 1),
+        *(matrices * differentiate, matrices * differentiate, d * d, 1),
+        *(
+            steps * 2,
+            steps * 2,
+            steps * d,
+            history * 2 * d,
+            history * d * d,
+            2 * d,
+            d * d,
+            d * d,
+            7,
+        ),
+    )
+
+
+@kernel
+def buffer_size(schedule: Schedule, system: System, differentiate: bool) -> int:
+    return sum(_layout(schedule, system, differentiate)) * WIDTH + 8
+
+
+@kernel
+def _carve(buffer: Floats, schedule: Schedule, system: System, differentiate: bool) -> Work:
+    start, parts, d = (8 - int(buffer.ctypes.data % 64) // 8) % 8, [], len(system.observe)
+    for size in _layout(schedule, system, differentiate):
+        parts.append(buffer[start : start + size * WIDTH])
+        start += size * WIDTH
+    for part in parts[4:8]:
+        part.fill(0.0)
+    square, pairs, stack = (d, d, WIDTH), (-1, 2, WIDTH), (-1, d, d, WIDTH)
+    h, vectors = system.observe, (-1, 2, d, WIDTH)
+    return Work(
+        System(
+            parts[0].reshape(stack),
+            parts[1].reshape(stack),
+            parts[2].reshape(square),
+            parts[3].reshape((1, WIDTH)),
+            h,
+        ),
+        System(
+            parts[4].reshape(stack),
+            parts[5].reshape(stack),
+            parts[6].reshape(square),
+            parts[7].reshape((1, WIDTH)),
+            h,
+        ),
+        parts[8].reshape(pairs),
+        parts[9].reshape(pairs),
+        parts[10].reshape((-1, d, WIDTH)),
+        parts[11].reshape(vectors),
+        parts[12].reshape(stack),
+        parts[13].reshape(vectors),
+        parts[14].reshape(stack),
+        parts[15].reshape(square),
+        parts[16].reshape((7, WIDTH)),
+    )
+
+
 @kernel
 def run(
-    values: Floats, rows: Ints, schedule: Schedule, system: System, out: Outputs, work: Work
+    values: Floats, rows: Ints, schedule: Schedule, system: System, out: Outputs, buffer: Floats
 ) -> None:
     """Filter ``values[rows]``, and smooth or differentiate them if ``out`` asks."""
     shared = len(system.measurement) == 1
     smooth, differentiate = out.mean.size > 0, out.adjoint.measurement.size > 0
+    work = _carve(buffer, schedule, system, differentiate)
     for first in range(0, len(rows), WIDTH):
         n = min(WIDTH, len(rows) - first)
         if first == 0 or not shared:
@@ -66,7 +134,7 @@ def run(
             level, level_variance = _filter(kinds, work)
             _add_log_likelihood(work.totals, out.log_likelihood[first : first + n])
             if smooth or differentiate:
-                _smooth(kinds, work, level, level_variance, differentiate)
+                _smooth(kinds, work, level, level_variance, differentiate, out.leave_out)
             if smooth:
                 _unload_values(work.innovation, columns, out.mean[first:], out.variance[first:], n)
         if differentiate:
@@ -251,7 +319,12 @@ def _add_log_likelihood(totals: Floats, log_likelihood: Floats) -> None:
 
 @inlined
 def _smooth(
-    kinds: Ints, work: Work, level: Lanes, level_variance: Lanes, differentiate: bool
+    kinds: Ints,
+    work: Work,
+    level: Lanes,
+    level_variance: Lanes,
+    differentiate: bool,
+    leave_out: bool,
 ) -> None:
     """Walk back, replacing ``work.innovation`` by the smoothed means and variances."""
     transition, observe = as_lanes(work.system.transition), work.system.observe
@@ -281,6 +354,10 @@ def _smooth(
         variance = kept * (prior + kept * (ones * ones * level_variance - explained))
         innovation[t, 0] = offset + (predicted[t, 0] + shift + prior * data_score)
         innovation[t, 1] = if_greater(variance, 0.0, variance, 0.0) + 0.0 * offset
+        if leave_out:
+            precision = curvature - ones_score * level_variance * ones_score
+            variance = if_greater(precision, 1e-9 * curvature, 1.0 / precision, np.nan)
+            innovation[t, 0], innovation[t, 1] = data_score * variance, variance
 
         for i in range(d):
             score[0, DATA, i] += observe[i] * data_score

@@ -116,9 +116,10 @@ def _newton_step(slopes: Floats, flattest: float, root: Floats, step: Floats) ->
 
 
 @functools.cache
-def hermite_rule(dimensions: int) -> tuple[Floats, Floats]:
+def hermite_rule(dimensions: int, fine: bool = False) -> tuple[Floats, Floats]:
     """Nodes and weights for expectations under a standard normal."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(7 if dimensions == 1 else 3)
+    order = {1: 15, 2: 7, 3: 5, 4: 4}.get(dimensions, 3) if fine else 7 if dimensions == 1 else 3
+    nodes, weights = np.polynomial.hermite_e.hermegauss(order)
     grid = np.array(list(itertools.product(range(len(nodes)), repeat=dimensions)))
     return nodes[grid], (weights / weights.sum())[grid].prod(axis=1)
 

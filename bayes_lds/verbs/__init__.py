@@ -4,6 +4,7 @@ from bayes_lds.verbs.drawing import draw
 from bayes_lds.verbs.imputation import impute
 from bayes_lds.verbs.likelihood import log_likelihood
 from bayes_lds.verbs.prediction import predict
+from bayes_lds.verbs.sampling import sample
 from bayes_lds.verbs.simulation import simulate
 
-__all__ = ["draw", "impute", "log_likelihood", "predict", "simulate"]
+__all__ = ["draw", "impute", "log_likelihood", "predict", "sample", "simulate"]

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from bayes_lds.data.course import Data, InputOptions, TimeCourse, as_course
-from bayes_lds.data.notes import low_value_note
+from bayes_lds.data.notes import NOT_CONVERGED, low_value_note
 from bayes_lds.data.results import Seed, assemble, fix_seed, stamp
 from bayes_lds.data.scale import ScaleOption, choose_scale
-from bayes_lds.lds.local_level import LocalLevel
+from bayes_lds.lds.catalogue import LocalLevel
 from bayes_lds.mixture.profile_mixture import MOST_ARRAYS, ProfileMixture
 from bayes_lds.model import Model, as_model
 from bayes_lds.verbs.fitted import check_ci_prob, predict_groups
@@ -69,7 +69,13 @@ def impute(
     groups = predict_groups(fit, course, modelled, chosen, ci_prob, denoise)
     groups |= fit.groups(np.random.default_rng(seed))
     if not fit.converged:
-        notes.append("The fit did not converge, so its estimates and intervals may be off.")
+        notes.append(NOT_CONVERGED)
+    counts = groups["imputed"].attrs
+    if unfilled := counts["n_unfilled"] - counts["n_empty_genes"] * counts["n_arrays"]:
+        notes.append(
+            f"{unfilled:,} cells stayed empty: this model cannot fill a subject that has no "
+            "values for a gene."
+        )
     if not model.fixes_scale and (note := low_value_note(modelled.values)):
         notes.append(note)
     findings = {"converged": int(fit.converged), "notes": "\n".join(notes)}

@@ -12,6 +12,7 @@ from bayes_lds.data.cells import MissingOption
 from bayes_lds.data.course import Data, TimeCourse, as_course, is_bare
 from bayes_lds.data.design import Design
 from bayes_lds.data.headers import convert_times
+from bayes_lds.data.notes import NOT_CONVERGED, low_value_note
 from bayes_lds.data.results import Result, assemble
 from bayes_lds.numerics.compiled import Ints
 from bayes_lds.verbs.fitted import check_ci_prob, count_gaps, predict_groups, restore
@@ -57,7 +58,7 @@ def predict(
         if (course.values < scale.floor).any():
             scale = replace(scale, floor=-np.inf)
     if times is not None:
-        course, reported = _with_times(course, Design.of(times).times)
+        course, reported = _with_times(course, Design.of(np.atleast_1d(times)).times)
     modelled = course.with_values(scale.forward(course.values))
     groups = predict_groups(fitted, course, modelled, scale, ci_prob, denoise)
     if times is not None:
@@ -71,6 +72,8 @@ def predict(
         imputed.attrs["n_arrays"] *= np.array_equal(
             np.unique(reported), np.arange(len(course.design))
         )
+    notes = [] if result.attrs["converged"] else [NOT_CONVERGED]
+    notes += filter(None, [low_value_note(modelled.values)])
     learned = {
         name: result[name].to_dataset()
         for name in ("posterior", "fitted")
@@ -78,7 +81,9 @@ def predict(
     }
     return assemble(
         groups | learned,
-        {str(name): each for name, each in result.attrs.items()} | scale.attrs() | {"notes": ""},
+        {str(name): each for name, each in result.attrs.items()}
+        | scale.attrs()
+        | {"notes": "\n".join(notes)},
     )
 
 

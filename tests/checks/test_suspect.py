@@ -29,11 +29,16 @@ def test_planted_cells_are_found_with_few_false_discoveries(rng):
     assert np.median(np.abs(flags["cells"]["expected"].values - y)[planted]) < 0.35
 
 
-@pytest.mark.parametrize("fault", ["noisy", "scrambled", "mislabelled"])
+@pytest.mark.parametrize(
+    "fault", ["noisy", "scrambled", "mislabelled", "shifted", "swapped", "blank"]
+)
 def test_a_bad_array_is_found(fault, rng):
     y = with_gaps(programmes(800, TIMES, rng), 0.05, rng)
     y[:, 6] = {
         "noisy": y[:, 6] + rng.normal(0, 0.7, 800),
+        "shifted": y[:, 6] + 3,
+        "swapped": 2 * np.nanmean(y, axis=1) - y[:, 6],
+        "blank": 0 * y[:, 6],
         "scrambled": rng.permutation(y[:, 6]),
         "mislabelled": y[:, 13] + rng.normal(0, 0.25, 800),
     }[fault]

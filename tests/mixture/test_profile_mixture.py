@@ -169,3 +169,27 @@ def test_real_gaps_in_centred_rows_are_not_filled_with_false_confidence():
     table = pd.read_csv(shared_file("data/spellman1998_alpha.tsv.gz"), sep="\t", index_col=0)
     sd = bl.impute(table)["imputed"]["sd"].values[table.isna().sum(axis=1) == 1].max(axis=1)
     assert 0.15 < np.median(sd) < 0.3
+
+
+@pytest.mark.parametrize("empty_array", [False, True])
+def test_sparse_counts_with_many_identical_rows(empty_array, rng):
+    counts = rng.poisson(np.exp(rng.normal(-1.5, 2, (6000, 1)) + rng.normal(0, 0.2, (6000, 6))))
+    y = with_gaps(counts, 0.02, rng)
+    y[:, 3] = np.nan if empty_array else y[:, 3]
+    fit = bl.impute(y)
+    assert fit["imputed"]["upper"].values.max() < 10 * counts.max()
+    assert coverage(fit, counts) > 0.85
+
+
+def test_a_table_without_noise(rng):
+    truth = rng.normal(size=(500, 2)) @ rng.normal(size=(2, 12))
+    assert rmse(bl.impute(with_gaps(truth, 0.1, rng)), truth) < 0.02
+
+
+@pytest.mark.parametrize("jitter", [0, 0.02])
+def test_copies_of_a_gene_do_not_vouch_for_each_other(jitter, rng):
+    times = np.tile(TIMES, 4)
+    truth = programmes(20, times, rng)
+    y = np.tile(with_gaps(truth, 0.15, rng), (3, 1)) + rng.normal(0, jitter, (60, 52))
+    fit = bl.impute(y, times=times, subjects=np.repeat(range(4), 13))
+    assert coverage(fit, np.tile(truth, (3, 1))) > 0.83

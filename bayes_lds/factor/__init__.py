@@ -1,0 +1,1 @@
+"""The genome-wide linear dynamical system: a few hidden programmes drive all genes."""
