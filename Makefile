@@ -8,7 +8,7 @@ demo: $(UV)
 	$(RUN) bayes-lds demo
 
 test: $(UV)
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses 2
 
 lint: $(UV)
 	$(RUN) ruff check .

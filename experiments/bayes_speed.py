@@ -26,7 +26,8 @@ import arviz as az
 names = [name for name, draws in fit["posterior"].data_vars.items() if draws.ndim == 2]
 summary = az.summary(fit, names, round_to="none")
 print(json.dumps({
-    "seconds": seconds, "least_ess": summary["ess_bulk"].min(), "most_r_hat": summary["r_hat"].max(),
+    "seconds": seconds, "least_ess": summary["ess_bulk"].min(),
+    "most_r_hat": summary["r_hat"].max(),
     "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
 }))
 """

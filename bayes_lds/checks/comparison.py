@@ -128,7 +128,11 @@ def _forecasts(result: xr.DataTree) -> Floats:
         report("Forecasting", done, len(cuts))
         columns = np.flatnonzero(times <= cut)
         past = course.with_values(np.where(times < cut, values, np.nan)).take_arrays(columns)
-        mean, sd = model.fit(past).predict(past, 0.9).cells[:2][..., times[columns] == cut]
+        try:
+            fitted = model.fit(past)
+        except ValueError:  # too few arrays so far for this model
+            continue
+        mean, sd = fitted.predict(past, 0.9).cells[:2][..., times[columns] == cut]
         with np.errstate(divide="ignore", invalid="ignore"):
             densities[:, times == cut] = -0.5 * (
                 ((values[:, times == cut] - mean) / sd) ** 2 + np.log(2 * np.pi * sd**2)

@@ -139,7 +139,11 @@ def _integrated_terms(
 
     Given them instead, leaving a gene out would move the posterior too far for importance sampling.
     """
-    precisions, p = np.linalg.inv(covariances), centres.shape[1]
+    # The nodes cannot resolve a population much narrower than the one that they were placed for.
+    root, p = np.linalg.cholesky(population.covariance), centres.shape[1]
+    widths, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, covariances).mT))
+    covariances = root @ (axes * np.maximum(widths, 0.4)[:, None]) @ axes.mT @ root.T
+    precisions = np.linalg.inv(covariances)
     away = centres - population.mean
     pulls = np.einsum("sij,sj->si", precisions, away)
     constants = -0.5 * (np.sum(pulls * away, axis=1) + np.linalg.slogdet(covariances)[1])

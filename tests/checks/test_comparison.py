@@ -66,7 +66,7 @@ def test_leaving_out_agrees_with_brute_force_refits(model, n_genes, rng):
     assert abs(np.mean(refitted)) < 0.06
 
 
-def test_flexible_models_are_not_flattered_and_pit_is_uniform():
+def test_flexible_models_are_not_flattered_and_pit_is_uniform(rng):
     data = bl.simulate(GENERATING["level"], 400, times=TIMES[:8], seed=0)["data"]
     rivals = [
         bl.LocalLevel(),
@@ -75,7 +75,7 @@ def test_flexible_models_are_not_flattered_and_pit_is_uniform():
         bl.ProfileMixture(),
     ]
     fits = {
-        str(model): bl.impute(data - data.mean("array") + np.arange(400)[:, None] % 7 * 9, model)
+        str(model): bl.impute(data + rng.normal(0, 30, (400, 1)), model)
         for model in rivals
     }
     assert bl.compare(fits).index[0] == "LocalLevel()"

@@ -44,7 +44,7 @@ def test_agrees_with_explicit_latent_states_and_works_with_pymcs_tools():
     seen, options = data.notnull().values, {"chains": 2, "random_seed": 0, "progressbar": False}
     with pm.Model():
         q, r = pm.LogNormal("q", -2, 0.7), pm.LogNormal("r", -0.7, 0.5)
-        steps = pm.Normal("steps", shape=(6, 8)) * pt.sqrt(q * np.diff(TIMES, prepend=0))
+        steps = pm.Normal("steps", shape=(6, 8)) * pt.sqrt(q) * np.sqrt(np.diff(TIMES, prepend=0))
         states = pm.Flat("level", shape=(6, 1)) + steps.cumsum(axis=1)
         pm.Normal("y", states[seen], pt.sqrt(r), observed=data.values[seen])
         explicit = pm.sample(3000, **options)["posterior"]

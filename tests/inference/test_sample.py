@@ -128,9 +128,12 @@ def test_calibration_ranks_are_uniform(model):
 
 def test_calibration_notices_a_wrong_fit(monkeypatch):
     honest = bl.LocalLevel.simulate
-    monkeypatch.setattr(
-        bl.LocalLevel, "simulate", lambda *a: [3 * each for each in (t := honest(*a))[:2]] + [t[2]]
-    )
+
+    def noisier(*arguments):
+        profiles, measured, truth = honest(*arguments)
+        return profiles, 3 * measured, truth
+
+    monkeypatch.setattr(bl.LocalLevel, "simulate", noisier)
     assert bl.calibrate(bl.LocalLevel(), 30, n_genes=8, seed=0)["p_value"].sel(quantity="r") < 1e-3
 
 
