@@ -16,8 +16,10 @@ from bayes_lds.factor.factor_lds import FactorLDS
 from bayes_lds.lds.catalogue import Autoregressive, LocalLevel, LocalTrend, Oscillator
 from bayes_lds.lds.dynamics import Dynamics
 from bayes_lds.lds.problem import LogNormal
+from bayes_lds.mispca import theory
+from bayes_lds.mispca.mispca import MisPCA
 from bayes_lds.mixture.profile_mixture import ProfileMixture
-from bayes_lds.verbs import draw, impute, log_likelihood, predict, sample, simulate
+from bayes_lds.verbs import align, draw, impute, log_likelihood, predict, sample, simulate
 
 __version__ = LIBRARY_VERSION
 __all__ = [
@@ -31,9 +33,11 @@ __all__ = [
     "LocalLevel",
     "LocalTrend",
     "LogNormal",
+    "MisPCA",
     "Oscillator",
     "ProfileMixture",
     "SVDImpute",
+    "align",
     "calibrate",
     "compare",
     "draw",
@@ -49,6 +53,7 @@ __all__ = [
     "self_check",
     "simulate",
     "suspects",
+    "theory",
 ]
 
 # These need libraries that take seconds to import, so they load on first use.

@@ -97,18 +97,23 @@ class Model(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generative(Model):
+class Simulating(Model):
     """A model that says how data arise."""
-
-    @abstractmethod
-    def restore(self, result: xr.DataTree) -> GenerativeFit:
-        """The fit behind a result."""
 
     @abstractmethod
     def simulate(
         self, design: Design, n_genes: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats, dict[str, Any]]:
         """Profiles about a level of zero, their measurements, and the parameters used."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generative(Simulating):
+    """One whose fit can be drawn from, and applied to other data."""
+
+    @abstractmethod
+    def restore(self, result: xr.DataTree) -> GenerativeFit:
+        """The fit behind a result."""
 
 
 class Chains(NamedTuple):
@@ -143,8 +148,9 @@ def as_model(model: object) -> Model:
 def as_generative(model: object) -> Generative:
     if not isinstance(as_model(model), Generative):
         raise ValueError(
-            f"{model} is a baseline: it fills a table, but has no distribution to draw from or to "
-            "apply elsewhere. Use ProfileMixture or a Kalman model."
+            f"A fit of {model} cannot be drawn from or applied elsewhere, as no baseline or "
+            "alignment "
+            "can. Use ProfileMixture, FactorLDS or a Kalman model."
         )
     return cast(Generative, model)
 

@@ -7,6 +7,7 @@ import numpy as np
 from bayes_lds.baselines.base import Baseline
 from bayes_lds.data.design import Design
 from bayes_lds.numerics.compiled import Floats
+from bayes_lds.numerics.interpolation import fill_between
 from bayes_lds.numerics.rows import row_moments
 
 
@@ -26,18 +27,6 @@ class Interpolation(Baseline):
         estimates = np.empty(values.shape)
         for condition in np.unique(design.condition_codes):
             columns = np.flatnonzero(design.condition_codes == condition)
-            times, at = np.unique(design.times[columns], return_inverse=True)
-            means = [row_moments(values[:, columns[at == k]])[1] for k in range(len(times))]
-            estimates[:, columns] = _interpolate(np.column_stack(means), times)[:, at]
+            times, filled = fill_between(values[:, columns], design.times[columns])
+            estimates[:, columns] = filled[:, np.searchsorted(times, design.times[columns])]
         return estimates, True
-
-
-def _interpolate(values: Floats, times: Floats) -> Floats:
-    """Along each row, holding the first and last values beyond the ends."""
-    n, seen = len(times), ~np.isnan(values)
-    before = np.maximum.accumulate(np.where(seen, np.arange(n), -1), axis=1)
-    after = np.minimum.accumulate(np.where(seen, np.arange(n), n)[:, ::-1], axis=1)[:, ::-1]
-    before, after = np.where(before < 0, after, before) % n, np.where(after == n, before, after) % n
-    left, right = (np.take_along_axis(values, each, axis=1) for each in (before, after))
-    span = times[after] - times[before]
-    return left + (right - left) * (times - times[before]) / np.where(span > 0, span, np.inf)

@@ -6,15 +6,17 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import ndtr
 
 from bayes_lds.data.course import DIMS, TimeCourse
+from bayes_lds.data.hiding import hideable
 from bayes_lds.data.results import Result, as_result, observed_course
 from bayes_lds.data.scale import Scale
-from bayes_lds.model import Model
+from bayes_lds.model import Generative, Model
 from bayes_lds.numerics.compiled import Floats
 from bayes_lds.numerics.parallel import report
-from bayes_lds.verbs.fitted import restore
 
+_FOLDS = 10
 _FEWEST_PAST_TIMES, _MOST_FORECASTS = 4, 12
 
 
@@ -25,9 +27,20 @@ def leave_one_out(fit: Result) -> xr.Dataset:
     chance of a lower value, which is uniform when the model is calibrated. They are NaN at gaps,
     and where nothing is left to predict a value from.
     """
-    restored = restore(fit)
-    course, scale = restored.course, restored.scale
-    mean, _, density, pit = restored.fit.leave_cells_out(restored.modelled)
+    result = as_result(fit)
+    course, scale = observed_course(result), Scale.from_attrs(result.attrs)
+    model, modelled = (
+        Model.from_json(result.attrs["model"]),
+        course.with_values(scale.forward(course.values)),
+    )
+    if isinstance(model, Generative):
+        mean, _, density, pit = model.restore(result).leave_cells_out(modelled)
+    else:
+        mean, sd = _cross_fitted(model, modelled)
+        density, pit = (
+            _normal_density(modelled.values, mean, sd),
+            ndtr((modelled.values - mean) / sd),
+        )
     cells = {
         "expected": scale.restore(mean),
         "log_density": density + scale.log_jacobian(course.values),
@@ -133,8 +146,23 @@ def _forecasts(result: xr.DataTree) -> Floats:
         except ValueError:  # too few arrays so far for this model
             continue
         mean, sd = fitted.predict(past, 0.9).cells[:2][..., times[columns] == cut]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            densities[:, times == cut] = -0.5 * (
-                ((values[:, times == cut] - mean) / sd) ** 2 + np.log(2 * np.pi * sd**2)
-            )
+        densities[:, times == cut] = _normal_density(values[:, times == cut], mean, sd)
     return densities + scale.log_jacobian(course.values)
+
+
+def _cross_fitted(model: Model, course: TimeCourse) -> Floats:
+    """Means and sds from fits that each lack a tenth of the cells, for models with no closed form."""
+    values, beliefs = course.values, np.full((2, *course.values.shape), np.nan)
+    rng = np.random.default_rng(0)
+    folds = rng.permuted(np.arange(values.size).reshape(values.shape), axis=1) % _FOLDS
+    for fold in range(_FOLDS):
+        report("Cross-fitting", fold, _FOLDS)
+        hidden = hideable(values, folds == fold)
+        shown = course.with_values(np.where(hidden, np.nan, values))
+        beliefs[:, hidden] = model.fit(shown).predict(shown, 0.9).cells[:2, hidden]
+    return beliefs
+
+
+def _normal_density(values: Floats, mean: Floats, sd: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return -0.5 * (((values - mean) / sd) ** 2 + np.log(2 * np.pi * sd**2))

@@ -98,7 +98,11 @@ def _summarise(
     def logs(names: list[str], which: Any = slice(None)) -> Floats:
         """(draw, gene or 1, name)"""
         return np.log(
-            np.stack([drawn[name].values.reshape(n_draws, -1)[which] for name in names], axis=-1)
+            np.stack(
+                [drawn[name].values.reshape(n_draws, -1)[which] for name in names],
+                axis=-1,
+                dtype=float,
+            )
         )
 
     few = logs(own, evenly(n_draws, int(np.clip(_PREDICTION_CELLS // values.size, 32, 256))))

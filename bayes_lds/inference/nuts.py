@@ -10,6 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 
+from bayes_lds.inference import centring
 from bayes_lds.inference.distribution import log_likelihood, step_matrices
 from bayes_lds.inference.priors import Priors
 from bayes_lds.lds import per_gene
@@ -48,12 +49,13 @@ class Sampler:
         )
 
     def run(self, values: Floats, chains: Chains) -> xr.DataTree:
-        for name, start in self._starting_points(values).items():
+        starts, guesses = self._starting_points(values)
+        for name, start in starts.items():
             if not np.isfinite(self.priors.log_density(name, start)).all():
                 start = np.full_like(start, self.priors.as_log_normal(name).median)
             self.starts[name].set_value(np.asarray(start))
         return nutpie.sample(
-            self.compiled.with_data(values=np.array(values)),
+            self.compiled.with_data(values=np.array(values), **guesses),
             draws=chains.draws,
             tune=chains.tune,
             chains=chains.number,
@@ -71,11 +73,20 @@ class Sampler:
                 pt.stack([drawn[name] for name in self.priors.spreads])[:, None]
                 * self.priors.loadings
             )
-            root = _cholesky(factors, len(parameters))
-            white = pm.Normal("white", shape=(len(parameters), n_genes))
-            for i, name in enumerate(parameters):
-                own = drawn[name] * pt.exp(sum(root[i][j] * white[j] for j in range(i + 1)))
-                parameters[name] = pm.Deterministic(f"gene_{name}", own, dims="gene")
+            p = len(parameters)
+            guesses = (
+                pytensor.shared(np.zeros((*shape, n_genes)), name)
+                for name, shape in [("precision", (p, p)), ("pull", (p,))]
+            )
+            centre, white = (
+                [pt.log(each) for each in parameters.values()],
+                pm.Flat("white", shape=(p, n_genes)),
+            )
+            logs, density = centring.gene_logs(centre, factors, next(guesses), next(guesses), white)
+            pm.Potential("population", density)
+            for name, own in zip(parameters, logs, strict=True):
+                parameters[name] = pt.exp(own)
+                pm.Deterministic(f"gene_{name}", parameters[name].astype("float32"), dims="gene")
         matrices = step_matrices(
             self.problem, parameters, 1 if self.pooling == "shared" else n_genes
         )
@@ -97,8 +108,9 @@ class Sampler:
         )
         return variable
 
-    def _starting_points(self, values: Floats) -> dict[str, Floats]:
-        """Near the posterior's highest mode, by the fast fits."""
+    def _starting_points(self, values: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Near the highest mode, by the fast fits; and their guesses at the genes' likelihoods."""
+        guesses = {}
         problem, rows = self.problem, spread_sample(values, per_gene.POPULATION_GENES)
         rough = {name: self.priors.as_log_normal(name) for name in problem.free}
         prior = problem.prior(1.0, rough)
@@ -107,24 +119,15 @@ class Sampler:
         elif self.pooling == "shared":
             points = find_peak(problem, values, rows, prior).mode[0]
         else:
-            hyper = per_gene.learn_population(problem, values, rows, prior).hyper
-            points = np.asarray(hyper and hyper[0])
-        return dict(zip(self.priors.by_name, np.exp(points), strict=True))
+            population = per_gene.learn_population(problem, values, rows, prior)
+            points = np.asarray(population.hyper and population.hyper[0])
+            guesses["precision"], guesses["pull"] = centring.normal_likelihoods(
+                problem, values, population
+            )
+        return dict(zip(self.priors.by_name, np.exp(points), strict=True)), guesses
 
 
 @functools.lru_cache(maxsize=1)
 def sampler_for(problem: Problem, n_genes: int, priors: Priors) -> Sampler:
     """Kept for the next call with the same objects, as in a calibration study."""
     return Sampler(problem, n_genes, priors)
-
-
-def _cholesky(factors: Any, size: int) -> list[list[Any]]:
-    """Of ``factors.T @ factors``, entry by entry: which compiles faster than LAPACK."""
-    root: list[list[Any]] = [[] for _ in range(size)]
-    for i in range(size):
-        for j in range(i + 1):
-            rest = pt.sum(factors[:, i] * factors[:, j]) - sum(
-                root[i][k] * root[j][k] for k in range(j)
-            )
-            root[i].append(pt.sqrt(rest) if i == j else rest / root[j][j])
-    return root

@@ -170,7 +170,7 @@ def learn_population(problem: Problem, values: Floats, rows: Ints, prior: Prior)
         report("Learning how genes differ", done, done + 3)
         factors = np.exp(hyper[p:, None]) * loadings
         population = Population(hyper[:p], factors.T @ factors)
-        chances, means, covariances = _gene_moments(population, problem, values, rows, means)
+        chances, means, covariances = gene_moments(population, problem, values, rows, means)
         score, information = _score(population, factors, chances, means, covariances)
         score -= hyper_precision * (hyper - hyper_mean)
         uncertainty = np.linalg.inv(information + np.diag(hyper_precision))
@@ -185,7 +185,7 @@ def learn_population(problem: Problem, values: Floats, rows: Ints, prior: Prior)
     return Population(population.mean, covariance, converged, (hyper, uncertainty))
 
 
-def _gene_moments(
+def gene_moments(
     population: Population, problem: Problem, values: Floats, rows: Ints, start: Floats
 ) -> list[Floats]:
     """Each gene's chance of being no outlier, and its posterior mean and covariance."""

@@ -1,5 +1,6 @@
 """What users call: each takes data and a model, and returns labelled arrays."""
 
+from bayes_lds.verbs.aligning import align
 from bayes_lds.verbs.drawing import draw
 from bayes_lds.verbs.imputation import impute
 from bayes_lds.verbs.likelihood import log_likelihood
@@ -7,4 +8,4 @@ from bayes_lds.verbs.prediction import predict
 from bayes_lds.verbs.sampling import sample
 from bayes_lds.verbs.simulation import simulate
 
-__all__ = ["draw", "impute", "log_likelihood", "predict", "sample", "simulate"]
+__all__ = ["align", "draw", "impute", "log_likelihood", "predict", "sample", "simulate"]

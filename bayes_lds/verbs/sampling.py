@@ -17,8 +17,10 @@ from bayes_lds.inference.dynamics_posterior import sample_dynamics
 from bayes_lds.lds.catalogue import LocalLevel
 from bayes_lds.lds.dynamics import Dynamics
 from bayes_lds.lds.replicate import first_values
-from bayes_lds.model import Chains, Model, Posterior, as_model, evenly
+from bayes_lds.mispca.mispca import MisPCA
+from bayes_lds.model import Chains, Fit, Model, Posterior, as_model, evenly
 from bayes_lds.numerics.statespace import make_schedule
+from bayes_lds.verbs.aligning import judged
 from bayes_lds.verbs.fitted import check_ci_prob, check_count, predict_groups
 
 MOST_STORED = 500_000_000  # draws x genes: 4 GB for each stored variable
@@ -48,7 +50,7 @@ def sample(
         As in :func:`impute`.
     model
         Dynamics such as ``LocalLevel()`` (the default) or ``Oscillator(pooling="partial")``, or
-        ``FactorLDS()``.
+        ``FactorLDS()`` or ``MisPCA()``.
     priors
         By parameter name: a ``bayes_lds.LogNormal(median, sd)``, or a PyMC distribution on positive
         numbers such as ``pm.Gamma.dist(2, 10)``. They apply on the modelled scale.
@@ -85,14 +87,27 @@ def sample(
         )
     chosen = choose_scale(course.values, scale, model.fixes_scale)
     modelled = course.with_values(chosen.forward(course.values))
-    posterior = _posterior(model, modelled, priors or {}, settings, nuts)
-    groups = _arviz_groups(posterior, course, chosen, settings)
-    groups |= predict_groups(posterior.fit, course, modelled, chosen, ci_prob, denoise)
-    groups |= posterior.fit.groups(np.random.default_rng(settings.seed))
+    findings: dict[str, Any] = {"notes": ""}
+    if priors and not isinstance(model, Dynamics):
+        raise ValueError(f"The priors of {model} are learned or conjugate, and cannot be replaced.")
+    if isinstance(model, MisPCA):
+        from bayes_lds.inference.shifts import sample_shifts
+
+        alignment, waves, groups = sample_shifts(model.fit(modelled), settings)
+        fit: Fit = alignment
+        groups["aligned"], findings = judged(alignment, ci_prob, waves)
+    else:
+        posterior = _posterior(model, modelled, priors or {}, settings, nuts)
+        fit, groups = posterior.fit, _arviz_groups(posterior, course, chosen, settings)
+    groups |= predict_groups(fit, course, modelled, chosen, ci_prob, denoise)
+    groups |= fit.groups(np.random.default_rng(settings.seed))
     notes = diagnostics.problems(groups["posterior"], groups.get("sample_stats"))
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    findings = {"converged": int(not notes), "notes": "\n".join(notes)}
+    findings |= {
+        "converged": int(not notes),
+        "notes": "\n".join([findings["notes"], *notes]).strip(),
+    }
     return assemble(
         groups, stamp(model.to_json(), settings.seed) | chosen.attrs() | course.attrs | findings
     )
@@ -104,8 +119,6 @@ def _posterior(
     if isinstance(model, Dynamics):
         return sample_dynamics(model, course, priors, chains, nuts)
     if isinstance(model, FactorLDS):
-        if priors:
-            raise ValueError("FactorLDS has conjugate priors, which cannot be replaced.")
         return sample_factors(model.fit(course), course, chains)
     raise ValueError(
         f"{model} has no parameters to sample. Use impute(); compare() takes its result."

@@ -1,5 +1,7 @@
 """Generate data from a model, with the truth behind it."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -7,7 +9,7 @@ from numpy.typing import ArrayLike
 from bayes_lds.data.course import DIMS
 from bayes_lds.data.design import Design
 from bayes_lds.data.results import Seed, fix_seed, stamp
-from bayes_lds.model import Model, as_generative
+from bayes_lds.model import Model, Simulating, as_model
 from bayes_lds.verbs.fitted import check_count
 
 
@@ -21,6 +23,7 @@ def simulate(
     level: ArrayLike = 0.0,
     missing_rate: float = 0.0,
     seed: Seed = None,
+    **settings: Any,
 ) -> xr.DataTree:
     """Simulate a time course. Parameters that the model leaves out are drawn from their priors.
 
@@ -38,6 +41,8 @@ def simulate(
         The chance that a cell is hidden.
     seed
         Fixes everything.
+    settings
+        For ``MisPCA``: ``snr`` (10 by default) and ``signature``, one value per distinct time.
 
     Returns
     -------
@@ -45,6 +50,8 @@ def simulate(
         ``["data"]`` is the table with its gaps. The group ``truth`` holds every ``measurement``,
         the noise-free ``profile``, and the parameters.
     """
+    if not isinstance(model := as_model(model), Simulating):
+        raise ValueError(f"{model} is a baseline, which does not say how data arise.")
     check_count(n_genes, "n_genes")
     if not 0 <= missing_rate <= 1:
         raise ValueError(f"missing_rate must lie between 0 and 1; got {missing_rate!r}.")
@@ -53,7 +60,7 @@ def simulate(
         raise ValueError(f"level must be one finite number, or one for each of {n_genes} genes.")
     seed, design = fix_seed(seed), Design.of(times, subjects, conditions)
     rng = np.random.default_rng(seed)
-    profiles, measured, parameters = as_generative(model).simulate(design, n_genes, rng)
+    profiles, measured, parameters = model.simulate(design, n_genes, rng, **settings)
     profiles, measured = profiles + levels, measured + levels
     shown = np.where(rng.random(measured.shape) < missing_rate, np.nan, measured)
     coords = {"gene": np.arange(n_genes), "array": np.arange(len(design)), **design.coords()}

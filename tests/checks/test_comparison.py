@@ -74,10 +74,7 @@ def test_flexible_models_are_not_flattered_and_pit_is_uniform(rng):
         bl.FactorLDS(p=4),
         bl.ProfileMixture(),
     ]
-    fits = {
-        str(model): bl.impute(data + rng.normal(0, 30, (400, 1)), model)
-        for model in rivals
-    }
+    fits = {str(model): bl.impute(data + rng.normal(0, 30, (400, 1)), model) for model in rivals}
     assert bl.compare(fits).index[0] == "LocalLevel()"
     for name in ("LocalLevel()", "ProfileMixture()"):
         assert (

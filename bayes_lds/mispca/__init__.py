@@ -1,0 +1,1 @@
+"""Misaligned PCA: a factor model with one unknown time shift per series."""

@@ -1,0 +1,104 @@
+"""A signature on a fine grid in real time, its shifted copies, and its learned smoothness."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayes_lds.data.design import Design
+from bayes_lds.numerics.compiled import Floats, Ints
+
+DEFAULT_REACH = 0.6  # of the window, by which series may differ
+_FEWEST_STEPS, _MOST_STEPS, _MOST_CIRCULAR_STEPS = 48, 300, 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """The signature is periodic on ``size`` points; an open one is padded so that it never wraps."""
+
+    times: Floats  # (column,)
+    step: float
+    size: int
+    width: int  # the largest difference between shifts, in steps
+    circular: bool
+
+    @classmethod
+    def of(cls, design: Design, max_shift: float | None, circular: bool) -> Self:
+        window = design.span + design.step * circular
+        if max_shift is not None and max_shift > window:
+            raise ValueError(
+                f"max_shift={max_shift:g} is beyond the window, which is {window:g} long."
+            )
+        steps = round(window / design.step)
+        steps = min(
+            steps * -(-_FEWEST_STEPS // steps), _MOST_CIRCULAR_STEPS if circular else _MOST_STEPS
+        )
+        step = window / steps
+        reach = (window if circular else DEFAULT_REACH * window) if max_shift is None else max_shift
+        width = min(int(np.ceil(reach / step - 1e-9)), steps - circular)
+        size = steps if circular else int(1.25 * (steps + 1.5 * width)) + 2
+        return cls(design.times, step, size, width, circular)
+
+    @property
+    def whole_cycle(self) -> bool:
+        return self.circular and self.width == self.size - 1
+
+    def search_shifts(self) -> Ints:
+        """A range wider than ``width``, within which the true window of shifts is sought."""
+        count = min(self.width + self.width // 2 + 1, self.size)
+        return np.arange(count) - count // 2
+
+    def reader(self, shifts: Ints) -> Any:
+        """The sparse (shift x column, grid) matrix that reads each shifted copy at the times."""
+        from scipy.sparse import csr_array  # slow to import
+
+        places = ((self.times - self.times.min()) / self.step - shifts[:, None]).ravel()
+        below = np.floor(places + 1e-9)
+        points = np.column_stack([below, below + 1]).astype(np.intp) % self.size
+        weights = np.column_stack([1 - (places - below), places - below])
+        return csr_array(
+            (weights.ravel(), points.ravel(), 2 * np.arange(len(places) + 1)),
+            (len(places), self.size),
+        )
+
+    @cached_property
+    def basis(self) -> Floats:
+        """(grid, wave) orthonormal cosines and sines."""
+        angles = 2 * np.pi * np.outer(np.arange(self.size), self.frequencies)
+        waves = np.cos(
+            angles - np.pi / 2 * ((np.arange(self.size) % 2 == 0) & (self.frequencies > 0))
+        )
+        return waves / np.linalg.norm(waves, axis=0)
+
+    @cached_property
+    def frequencies(self) -> Floats:
+        return (np.arange(self.size) + 1) // 2 / self.size
+
+    @cached_property
+    def _spectra(self) -> Floats:
+        """Matérn shapes from white to very smooth."""
+        squares = (
+            2 * np.pi * np.geomspace(0.2, self.size / 3, 14)[:, None] * self.frequencies
+        ) ** 2
+        shapes = np.concatenate([(1 + squares / (2 * nu)) ** -(nu + 0.5) for nu in (0.5, 1.5, 5)])
+        return np.maximum(shapes / shapes.mean(axis=1, keepdims=True), 1e-12)
+
+    def first_spectrum(self) -> Floats:
+        return self._spectra[21]
+
+    def learn_spectrum(self, spectrum: Floats, mean: Floats, variance: Floats) -> Floats:
+        """The prior that best fits what the data alone say of each wave, given its posterior."""
+        precision = np.maximum(1 / variance - 1 / spectrum, 1e-9 / spectrum)
+        squares = (mean / variance) ** 2 / precision
+        # Each shape's size starts where it matches the posterior, and climbs by a few steps.
+        sizes = np.full((len(self._spectra), 1), np.mean(mean**2 + variance))
+        for _ in range(6):
+            ratio = sizes * self._spectra * precision
+            share = ratio / (1 + ratio)
+            sizes *= (np.sum(share * squares / (1 + ratio), axis=1, keepdims=True) + 0.1) / (
+                share.sum(axis=1, keepdims=True) + 0.1
+            )
+        ratio = sizes * self._spectra * precision
+        best = np.argmax(np.sum(squares * ratio / (1 + ratio) - np.log1p(ratio), axis=1))
+        return sizes[best] * self._spectra[best]

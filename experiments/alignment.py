@@ -1,0 +1,76 @@
+"""What the alignment studies share: signatures, scores, and the two real checks."""
+
+import numpy as np
+import pandas as pd
+from timing import DATA
+
+import bayes_lds as bl
+
+INTERFERON = ["IFI44L", "RSAD2", "IFIT1", "ISG15", "IFI44", "MX1"]
+
+
+def signatures(p):
+    t = np.arange(p) / p
+    return {
+        "pulse": np.exp(-0.5 * ((t - 0.3) / 0.05) ** 2),
+        "wave": np.sin(2 * np.pi * (t - 0.3) / 0.3) * np.exp(-0.5 * ((t - 0.3) / 0.1) ** 2),
+        "rise and decay": np.maximum(t - 0.1, 0) * np.exp(-np.maximum(t - 0.1, 0) / 0.05),
+        "two bumps": sum(
+            a * np.exp(-0.5 * ((t - at) / 0.04) ** 2) for a, at in [(1, 0.2), (0.6, 0.4)]
+        ),
+        "rough": np.random.default_rng(0).normal(size=p),
+    }
+
+
+def circular_series(signature, snr, n, max_shift, seed):
+    model = bl.MisPCA(max_shift=max_shift, boundary="circular")
+    times = range(len(signature))
+    return model, bl.simulate(model, n, times=times, snr=snr, signature=signature, seed=seed)
+
+
+def overlap(estimate, signature):
+    """The squared cosine at the best common shift."""
+    products = np.fft.irfft(np.fft.rfft(estimate) * np.fft.rfft(signature).conj(), len(signature))
+    return float(np.max(products**2) / (np.sum(np.square(estimate)) * np.sum(signature**2)))
+
+
+def delay_coverage(aligned, delays):
+    """Of the intervals, once the common shift is taken off."""
+    grid, posterior = aligned["shift"].values, aligned["delay_probability"].values
+    offsets = np.arange(-len(grid), len(grid)) * (grid[1] - grid[0]) + grid[0] - delays.min()
+    places = np.rint((delays[:, None] + offsets - grid[0]) / (grid[1] - grid[0])).astype(int)
+    chances = np.take_along_axis(posterior, places.clip(0, len(grid) - 1), axis=1)
+    scores = np.log(np.where((places >= 0) & (places < len(grid)), chances, 0) + 1e-4).sum(axis=0)
+    moved = delays + offsets[np.argmax(scores)]
+    return np.mean(
+        (aligned["delay_lower"].values - 1e-9 <= moved)
+        & (moved <= aligned["delay_upper"].values + 1e-9)
+    )
+
+
+def influenza():
+    """The symptomatic subjects, and when their interferon genes pass half their rise."""
+    data = bl.read(DATA / "huang2011_h3n2.tsv.gz")
+    sheet = pd.read_csv(DATA / "huang2011_h3n2.subjects.tsv", sep="\t", dtype=str)
+    data = data.isel(array=np.isin(data["subject"], sheet["rep"][sheet["condition"] == "sx"]))
+    onsets = {}
+    for subject, curve in data.sel(gene=INTERFERON).mean("gene").dropna("array").groupby("subject"):
+        rise, times = curve.values - curve.values[0], curve["time"].values
+        at = np.argmax(rise >= rise.max() / 2)
+        onsets[subject] = np.interp(rise.max() / 2, rise[at - 1 : at + 1], times[at - 1 : at + 1])
+    return data, pd.Series(onsets)
+
+
+def cell_cycle(period=66.0):
+    """Spellman's 800 genes under alpha factor, and each one's peak time by a cosine fit."""
+    data = bl.read(DATA / "spellman1998_alpha.tsv.gz")
+    data = data.isel(
+        gene=np.isin(data["gene"], (DATA / "spellman1998_orf800.txt").read_text().split())
+    )
+    wave = np.nan_to_num(data.values) @ np.exp(2j * np.pi * data["time"].values / period)
+    return data, np.angle(wave) / (2 * np.pi) * period
+
+
+def phase_agreement(delays, peaks, period=66.0):
+    """1 if delays equal peaks up to a common shift and half cycles; 0 if they are unrelated."""
+    return float(np.abs(np.mean(np.exp(4j * np.pi * (delays - peaks) / period))))
