@@ -12,6 +12,7 @@ from bayes_lds.checks.pooling import pool
 from bayes_lds.checks.suspect import suspects
 from bayes_lds.data.course import read
 from bayes_lds.data.results import LIBRARY_VERSION, load, save
+from bayes_lds.faces.frames import to_anndata, to_frame, to_mice
 from bayes_lds.factor.factor_lds import FactorLDS
 from bayes_lds.lds.catalogue import Autoregressive, LocalLevel, LocalTrend, Oscillator
 from bayes_lds.lds.dynamics import Dynamics
@@ -54,10 +55,18 @@ __all__ = [
     "simulate",
     "suspects",
     "theory",
+    "to_anndata",
+    "to_frame",
+    "to_mice",
 ]
 
 # These need libraries that take seconds to import, so they load on first use.
-_LAZY = {"Profiles": "bayes_lds.inference.distribution"}
+_LAZY = {
+    "Imputer": "faces.estimator",
+    "Profiles": "inference.distribution",
+    "plots": "plots",
+    "write_report": "report.page",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -65,4 +74,5 @@ def __getattr__(name: str) -> Any:
 
     if name not in _LAZY:
         raise AttributeError(f"module 'bayes_lds' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    module = import_module(f"bayes_lds.{_LAZY[name]}")
+    return module if _LAZY[name] == name else getattr(module, name)

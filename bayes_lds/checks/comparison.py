@@ -151,7 +151,7 @@ def _forecasts(result: xr.DataTree) -> Floats:
 
 
 def _cross_fitted(model: Model, course: TimeCourse) -> Floats:
-    """Means and sds from fits that each lack a tenth of the cells, for models with no closed form."""
+    """Means and sds from fits that each lack a tenth of the cells, where no closed form is."""
     values, beliefs = course.values, np.full((2, *course.values.shape), np.nan)
     rng = np.random.default_rng(0)
     folds = rng.permuted(np.arange(values.size).reshape(values.shape), axis=1) % _FOLDS

@@ -4,6 +4,7 @@ import sys
 
 from cyclopts import App, Parameter
 
+from bayes_lds.cli.align import align
 from bayes_lds.cli.bayes import compare, sample
 from bayes_lds.cli.check import check
 from bayes_lds.cli.console import errors
@@ -18,7 +19,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-for command in (demo, impute, draw, check, sample, compare):
+for command in (demo, impute, draw, check, align, sample, compare):
     app.command(command)
 
 

@@ -8,11 +8,12 @@ from cyclopts import Parameter
 
 from bayes_lds import verbs
 from bayes_lds.checks import comparison
-from bayes_lds.cli.console import imputation_facts, print_facts, print_table, progress_bars
+from bayes_lds.cli.console import print_facts, print_table, progress_bars
 from bayes_lds.cli.options import Modelling, Output, Reading, parse_model
 from bayes_lds.data.atomic import check_writable
 from bayes_lds.data.course import read
 from bayes_lds.data.results import Result, save
+from bayes_lds.report.facts import imputation_facts
 
 _USUAL_MODELS = ["mixture", "factor", "level", "ar", "trend", "oscillator"]
 
@@ -59,7 +60,7 @@ def sample(
 
     if output.suffix.lower() != ".nc":
         raise ValueError(f"A posterior is saved as netCDF, so {output} must end in .nc.")
-    check_writable(output, file)
+    check_writable(output, file, *(reading or Reading()).files())
     data, model = read(file, **(reading or Reading()).options()), (modelling or Modelling()).build()
     with progress_bars(), warnings.catch_warnings(action="ignore", category=UserWarning):
         result = verbs.sample(

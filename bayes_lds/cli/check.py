@@ -6,9 +6,10 @@ from typing import Literal
 from bayes_lds import verbs
 from bayes_lds.checks.holdout import self_check
 from bayes_lds.checks.suspect import suspects, worst_cells
-from bayes_lds.cli.console import imputation_facts, print_facts, print_table, progress_bars
+from bayes_lds.cli.console import print_facts, print_table, progress_bars
 from bayes_lds.cli.options import Modelling, Reading
 from bayes_lds.data.course import read
+from bayes_lds.report.facts import imputation_facts
 
 
 def check(

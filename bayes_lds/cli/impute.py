@@ -6,12 +6,12 @@ from typing import Literal
 import xarray as xr
 
 from bayes_lds import verbs
-from bayes_lds.cli.console import imputation_facts, print_facts, progress_bars
+from bayes_lds.cli.console import print_facts, progress_bars
 from bayes_lds.cli.options import Modelling, Output, Reading
-from bayes_lds.data.atomic import atomically, check_writable
+from bayes_lds.data.atomic import check_writable
 from bayes_lds.data.results import load, save
-from bayes_lds.data.tables import table_suffix, write_table
-from bayes_lds.numerics.parallel import report
+from bayes_lds.data.tables import table_suffix, write_tables
+from bayes_lds.report.facts import imputation_facts
 
 
 def impute(
@@ -19,6 +19,7 @@ def impute(
     /,
     *,
     output: Output,
+    report: Path | None = None,
     intervals: bool = False,
     draws: int = 0,
     ci_prob: float = 0.9,
@@ -33,9 +34,11 @@ def impute(
     Parameters
     ----------
     file
-        A TSV or CSV table, which may be gzipped, with one gene per row.
+        One gene per row, as text, Excel, Parquet, GEO, PCL, CDT, GCT or h5ad; or a long table.
     output
-        A table in the input's layout (.tsv, .csv, .txt, also .gz), or .nc for the whole result.
+        A table in the input's layout (.tsv, .csv, .xlsx, .parquet), or .nc for the whole result.
+    report
+        Also write a self-contained HTML page, with a self-check on your data.
     intervals
         Also write the interval's ends, as OUT.lower.tsv and OUT.upper.tsv.
     draws
@@ -55,10 +58,13 @@ def impute(
     whole = output.suffix.lower() == ".nc"
     extras = ["lower", "upper"] * intervals + ["denoised"] * denoise + _draw_names(draws)
     paths = {"estimate": output} | ({} if whole else _beside(output, extras))
-    for path in paths.values():
-        check_writable(path, file)
+    reading, written = reading or Reading(), paths | ({"report": report} if report else {})
+    if len({path.resolve() for path in written.values()}) < len(written):
+        raise ValueError(f"--report {report} is also the name of an output table.")
+    for path in written.values():
+        check_writable(path, file, *reading.files())
     with progress_bars():
-        options = (reading or Reading()).options()
+        options = reading.options()
         result = verbs.impute(
             file, model, ci_prob=ci_prob, scale=scale, denoise=denoise, seed=seed, **options
         )
@@ -72,9 +78,13 @@ def impute(
         if whole:
             save(result, output)
         else:
-            _write(tables, paths, result)
+            write_tables({path: tables[name] for name, path in paths.items()}, result.attrs)
+        if report:
+            from bayes_lds.report.page import write_report  # Matplotlib is slow to import
+
+            write_report(result, report)
     facts = imputation_facts(result) | ({"Seed": str(result.attrs["seed"])} if draws else {})
-    print_facts(facts | {"Wrote": _listed(paths)})
+    print_facts(facts | {"Wrote": _listed(written)})
 
 
 def draw(file: Path, /, *, output: Output, draws: int = 20, seed: int | None = None) -> None:
@@ -97,7 +107,7 @@ def draw(file: Path, /, *, output: Output, draws: int = 20, seed: int | None = N
     result = load(file)
     with progress_bars():
         completed = verbs.draw(result, draws, seed=seed)
-        _write(dict(zip(paths, completed, strict=True)), paths, result)
+        write_tables(dict(zip(paths.values(), completed, strict=True)), result.attrs)
     print_facts({"Seed": str(completed.attrs["seed"]), "Wrote": _listed(paths)})
 
 
@@ -108,13 +118,6 @@ def _draw_names(n_draws: int) -> list[str]:
 def _beside(output: Path, names: list[str]) -> dict[str, Path]:
     suffix = table_suffix(output)
     return {n: output.with_name(f"{output.name.removesuffix(suffix)}.{n}{suffix}") for n in names}
-
-
-def _write(tables: dict, paths: dict[str, Path], result: xr.DataTree) -> None:
-    with atomically(*paths.values()) as scratch:
-        for done, (name, path) in enumerate(zip(paths, scratch, strict=True), start=1):
-            write_table(tables[name], result.attrs, path, table_suffix(paths[name]))
-            report("Writing", done, len(paths))
 
 
 def _listed(paths: dict[str, Path]) -> str:

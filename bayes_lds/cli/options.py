@@ -37,12 +37,24 @@ class Reading:
         One condition per column, separated by commas.
     missing
         A further number or text that marks a missing value, such as 0 or inf. May be repeated.
+    samples
+        A sample sheet: a row per array, with columns time, subject and condition.
+    transpose
+        Genes are the columns.
+    sheet
+        The sheet of a workbook to read.
     """
 
     times: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     subjects: str | None = None
     conditions: str | None = None
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    samples: Path | None = None
+    transpose: bool = False
+    sheet: str | None = None
+
+    def files(self) -> list[Path]:
+        return [self.samples] if self.samples else []
 
     def options(self) -> InputOptions:
         return InputOptions(
@@ -50,6 +62,9 @@ class Reading:
             subjects=split(self.subjects),
             conditions=split(self.conditions),
             missing=self.missing,
+            samples=self.samples,
+            transpose=self.transpose,
+            sheet=self.sheet,
         )
 
 

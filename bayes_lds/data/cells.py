@@ -1,5 +1,6 @@
 """Turn the cells of a table into numbers, with NaN for a missing value."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -58,7 +59,12 @@ def parse_column(
     cells: Any, genes: Sequence[Any], header: Any, missing: Missing, decimal: str = "."
 ) -> Floats:
     """Numbers from an Arrow array of text."""
-    trimmed = pc.utf8_trim_whitespace(cells)
+    if decimal == ".":
+        with contextlib.suppress(pa.ArrowInvalid):  # most columns need none of the care below
+            return pc.cast(pc.if_else(pc.equal(cells, ""), None, cells), pa.float64()).to_numpy(
+                zero_copy_only=False
+            )
+    trimmed = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-")
     is_gap = pc.is_in(pc.ascii_lower(trimmed), pa.array(missing.texts))
     text = pc.if_else(is_gap, None, trimmed)
     if decimal == ",":

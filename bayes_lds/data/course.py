@@ -1,23 +1,21 @@
 """The one validated input that every verb works on."""
 
-import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import xarray as xr
 
-from bayes_lds.data.cells import Missing, MissingOption, check_numbers, parse_column
-from bayes_lds.data.delimited import read_delimited
+from bayes_lds.data import limits, sources
+from bayes_lds.data.cells import Missing, MissingOption, check_numbers
 from bayes_lds.data.design import Design
-from bayes_lds.data.headers import design_from_headers, refuse_renamed_repeats, refuse_times_as_rows
+from bayes_lds.data.headers import design_from_headers, refuse_renamed_repeats
+from bayes_lds.data.sheets import describe_arrays
 from bayes_lds.numerics.compiled import Floats, Ints, frozen
 
 DIMS = ("gene", "array")
-LAYOUT_ATTRS = ("gene_header", "separator", "decimal", "time_unit")
+LAYOUT_ATTRS = ("label_columns", "orientation", "separator", "decimal", "time_unit")
 
 type Data = Any  # a DataArray, DataFrame, NumPy or masked array, nested list, or path
 
@@ -29,6 +27,9 @@ class InputOptions(TypedDict, total=False):
     subjects: Any
     conditions: Any
     missing: MissingOption
+    samples: Any
+    transpose: bool
+    sheet: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +83,22 @@ def read(source: Data, **options: Unpack[InputOptions]) -> xr.DataArray:
     Parameters
     ----------
     source
-        A TSV or CSV file (it may be gzipped) with gene names in its first column and headers such
-        as ``30``, ``30min`` or ``30_r2``. Also a DataFrame with genes as its index, a DataArray,
-        or a NumPy or masked array, whose columns are evenly spaced unless ``times`` is given.
+        A file (text, Excel, Parquet, GEO, PCL, CDT, GCT or h5ad) with one gene per row under
+        headers such as ``30``, ``30min`` or ``30_r2``, or a long table. Also a DataFrame,
+        DataArray, AnnData, or a NumPy or masked array, whose columns are evenly spaced unless
+        ``times`` is given.
     times, subjects, conditions
         One entry per column, overriding the headers. Each subject has its own path, and a time
         repeated within a subject is a replicate measurement.
     missing
         Further numbers or texts that mean "no value", such as ``0``, ``"inf"`` or ``[-999, "?"]``.
+    samples
+        A sample sheet (file or DataFrame): a row per array, with ``time``, ``subject``,
+        ``condition``.
+    transpose
+        Whether genes are the columns.
+    sheet
+        Which sheet of a workbook to read.
 
     Returns
     -------
@@ -106,92 +115,43 @@ def as_course(
     subjects: Any = None,
     conditions: Any = None,
     missing: MissingOption = None,
+    samples: Any = None,
+    transpose: bool = False,
+    sheet: str | None = None,
 ) -> TimeCourse:
     """Validate anything that ``read`` accepts. The caller's data is never written to."""
-    if isinstance(data, xr.DataTree | xr.Dataset):
-        raise ValueError(
-            f"Expected one table, but got a {type(data).__name__}. Pick one, as in "
-            "simulated['data']."
-        )
     marks = Missing.of(missing)
-    if isinstance(data, str | os.PathLike):
-        data = read_delimited(Path(data).expanduser(), marks)
-    if isinstance(data, pd.Series):
-        data = data.to_frame().T
-    genes = arrays = None
-    kept_attrs = [name for name in LAYOUT_ATTRS if name != "time_unit" or times is None]
-    annotations, attrs = {}, {}
-    if isinstance(data, xr.DataArray):
-        data = _orient(data)
-        genes, arrays = (data.indexes.get(dim) for dim in data.dims)
-        times, subjects, conditions = (
-            data[name].values if given is None and _varies_by_array(data, name) else given
-            for name, given in [("time", times), ("subject", subjects), ("condition", conditions)]
+    source = sources.load(data, marks, transpose, sheet)
+    limits.check_shape(*source.values.shape)
+    genes, arrays = (
+        _plain(each, n)
+        for each, n in zip((source.genes, source.arrays), source.values.shape, strict=True)
+    )
+    described = {} if samples is None else describe_arrays(samples, list(map(str, arrays)))
+    titles = described.get("time", source.titles)
+    attrs = {name: str(source.attrs[name]) for name in LAYOUT_ATTRS if name in source.attrs}
+    if times is not None or "time" in described:
+        attrs.pop("time_unit", None)
+    elif source.times is not None:
+        times = source.times
+    elif titles is not None and source.may_be_renamed:
+        refuse_renamed_repeats(titles)
+    subjects = described.get("subject", source.subjects) if subjects is None else subjects
+    conditions = described.get("condition", source.conditions) if conditions is None else conditions
+    if titles is None:
+        design = Design.of(
+            np.arange(len(arrays)) if times is None else times, subjects, conditions, len(arrays)
         )
-        annotations, attrs, data = _annotations(data), data.attrs, data.values
-    elif isinstance(data, pd.DataFrame):
-        genes, arrays = data.index, data.columns
-        refuse_times_as_rows(genes.name)
-        attrs = {**data.attrs, "gene_header": "gene" if genes.name is None else genes.name}
     else:
-        data = _as_matrix(data)
-    if 0 in data.shape:
-        raise ValueError(f"The table is empty: {data.shape[0]} genes x {data.shape[1]} arrays.")
-
-    attrs = {name: str(attrs[name]) for name in kept_attrs if name in attrs}
-    if arrays is None or arrays.dtype.kind in "iufmM":
-        default_times = np.arange(data.shape[1]) if arrays is None else arrays
-        times = default_times if times is None else times
-        design = Design.of(times, subjects, conditions, data.shape[1])
-    else:
-        headers = list(_plain(arrays, 0))
-        if times is None:
-            refuse_renamed_repeats(headers)
-        design, unit = design_from_headers(headers, times, subjects, conditions)
+        design, unit = design_from_headers(titles, times, subjects, conditions)
         attrs |= {"time_unit": unit} if unit else {}
-    genes, arrays = _plain(genes, data.shape[0]), _plain(arrays, data.shape[1])
-    values = check_numbers(_as_numbers(data, genes, arrays, marks), genes, arrays, marks)
-    return TimeCourse(frozen(values), design, genes, arrays, annotations, attrs)
+    values = check_numbers(source.values, genes, arrays, marks)
+    return TimeCourse(frozen(values), design, genes, arrays, source.annotations, attrs)
 
 
 def is_bare(data: Data) -> bool:
     """Whether the data come without labels."""
-    return not isinstance(data, str | os.PathLike | pd.DataFrame | pd.Series | xr.DataArray)
-
-
-def _as_matrix(data: Any) -> Any:
-    try:
-        matrix = data if type(data) is np.ndarray else np.ma.asarray(data)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Cannot read this {type(data).__name__} as a table: {error}") from None
-    if matrix.ndim not in (1, 2):
-        raise ValueError(
-            f"Expected a table of genes x arrays, but got {type(data).__name__} with "
-            f"{matrix.ndim} dimensions."
-        )
-    return np.atleast_2d(matrix)
-
-
-def _orient(data: xr.DataArray) -> xr.DataArray:
-    if data.ndim == 1 and "gene" not in data.dims:
-        data = data.expand_dims("gene")
-    if data.ndim != 2:
-        raise ValueError(f"Expected the dimensions (gene, array), but got {data.dims}.")
-    timed = data.dims[0] == "time" or ("time" in data.coords and data["time"].dims == data.dims[:1])
-    return data.T if timed or data.dims[1] == "gene" or data.dims[0] == "array" else data
-
-
-def _varies_by_array(data: xr.DataArray, name: str) -> bool:
-    return name in data.coords and data[name].dims == data.dims[1:]
-
-
-def _annotations(data: xr.DataArray) -> dict[str, Any]:
-    taken = {*DIMS, *data.dims, "time", "subject", "condition"}
-    return {
-        str(name): (DIMS[data.dims.index(coord.dims[0])], coord.values)
-        for name, coord in data.coords.items()
-        if coord.ndim == 1 and name not in taken
-    }
+    return isinstance(data, np.ndarray | list | tuple)
 
 
 def _plain(labels: pd.Index | None, length: int) -> pd.Index:
@@ -205,19 +165,3 @@ def _plain(labels: pd.Index | None, length: int) -> pd.Index:
     labels = pd.Index(labels.to_numpy(dtype=object), dtype=object)
     is_text = pd.api.types.infer_dtype(labels, skipna=False) == "string"
     return labels if is_text else pd.Index(list(map(str, labels)), dtype=object)
-
-
-def _as_numbers(data: Any, genes: pd.Index, arrays: pd.Index, missing: Missing) -> Floats:
-    if isinstance(data, np.ndarray):
-        if data.dtype.kind in "iuf":
-            return np.ma.filled(data.astype(np.float64, copy=False), np.nan)
-        data = pd.DataFrame(np.ma.filled(data.astype(object), np.nan))
-    if all(dtype.kind in "iuf" for dtype in data.dtypes):
-        return data.to_numpy(dtype=np.float64, na_value=np.nan)
-    texts = (column.astype(str).where(column.notna(), "") for _, column in data.items())
-    return np.column_stack(
-        [
-            parse_column(pa.array(text, pa.string()), genes, header, missing)
-            for text, header in zip(texts, arrays, strict=True)
-        ]
-    )

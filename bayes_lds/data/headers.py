@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from bayes_lds.data.design import Design
 from bayes_lds.numerics.compiled import Floats
 
@@ -29,6 +31,9 @@ _TIME = re.compile(
     (?:[\s_]+(?P<after>[^\W\d_].*))?""",
     re.IGNORECASE | re.VERBOSE,
 )
+_SAMPLE_WORDS = (
+    r"sample|array|chip|patient|subject|mouse|donor|well|lane|rep|^(.|id|col|gsm|[sed]r[rxs]|lib)$"
+)
 _LONGEST_HEADER = 200
 
 
@@ -51,13 +56,13 @@ def parse_header(header: str) -> Header:
         unit = _UNITS.get((match["unit"] or match["unit_first"] or "").lower())
         condition = "_".join(filter(None, [match["before"], match["after"]]))
         # In "WT_1" or "sample 3" the number may well count samples.
-        two_times = any(_is_clearly_time(word) for word in re.split(r"[\s_]+", condition))
+        two_times = any(is_clearly_time(word) for word in re.split(r"[\s_]+", condition))
         if (not condition or unit or match["marker"] or subject) and not two_times:
             return Header(float(match["number"].replace(",", ".")), unit, subject, condition)
     return Header(None, None, subject, "")
 
 
-def _is_clearly_time(word: str) -> bool:
+def is_clearly_time(word: str) -> bool:
     match = _TIME.fullmatch(word)
     return bool(match and (match["unit"] or match["unit_first"] or match["marker"]))
 
@@ -66,14 +71,42 @@ def convert_times(times: Floats, unit: str | None, to: str | None) -> Floats:
     return times * _SECONDS[unit] / _SECONDS[to] if unit and to else times
 
 
-def refuse_times_as_rows(corner: object) -> None:
-    if re.fullmatch(
-        r"(times?|time ?points?|hours?|minutes?|days?)\b.*", str(corner), re.IGNORECASE
+def refuse_times_as_rows(corner: object, rows: Sequence[object], headers: Sequence[object]) -> None:
+    timed = re.fullmatch(
+        r"(times?|time ?points?|hours?|minutes?|days?|samples?)\b.*", str(corner), re.I
+    )
+    if len(rows) > 2 and all(
+        is_clearly_time(str(row).split("_")[0]) and not re.fullmatch(r"[xt]\d+", str(row), re.I)
+        for row in rows[:50]
     ):
+        timed = timed or not any(is_clearly_time(str(header).split("_")[0]) for header in headers)
+    if timed:
         raise ValueError(
-            f"The first column is headed {corner!r}, so the rows seem to be times. Genes must be "
-            "the rows: transpose the table, or rename that column."
+            f"The rows ({corner}: {show(rows, 3)}) seem to be times, where genes are expected. If "
+            "genes are the columns, pass transpose=True (--transpose on the command line)."
         )
+
+
+def _numbered_series(headers: Sequence[str]) -> list[Header] | None:
+    """Such as ``alpha7`` or ``cdc15_10``, if the numbers run like times and not like a count."""
+    matches = [
+        re.fullmatch(r"(.*[^\W\d_].*?[\s_.]|[^\W\d]+)(\d{1,4}(?:\.\d+)?)", each.strip())
+        for each in headers
+    ]
+    if not all(matches):
+        return None
+    parsed = [
+        Header(float(match[2]), None, None, match[1].strip(" _."))
+        for match in filter(None, matches)
+    ]
+    for name in {header.condition for header in parsed}:
+        times = np.unique([header.time or 0.0 for header in parsed if header.condition == name])
+        steps, counts = np.unique(np.diff(times).round(9), return_counts=True)
+        if re.search(_SAMPLE_WORDS, name, re.I) or len(times) < 3 or steps[counts.argmax()] == 1:
+            return None
+        if times[0] and 2 * counts.max() <= counts.sum():
+            return None
+    return parsed
 
 
 def design_from_headers(
@@ -86,6 +119,8 @@ def design_from_headers(
     parsed = [parse_header(header) for header in headers]
     unit = None
     if times is None:
+        if any(header.time is None for header in parsed):
+            parsed = _numbered_series(headers) or parsed
         times, unit = _times(headers, parsed)
     if subjects is None:
         subjects = _subjects(headers, parsed)
@@ -106,8 +141,9 @@ def _times(headers: Sequence[str], parsed: list[Header]) -> tuple[list[float], s
     ]:
         raise ValueError(
             f"Cannot read a time from the column headers {show(unclear)}. Head each column like "
-            "'30', '30min' or '30_r2', or give one time per column with times= (--times on the "
-            "command line). Gene names belong in the first column, or a DataFrame's index."
+            "'30', '30min' or '30_r2'; or give one time per column with times=, or a sample sheet "
+            "with samples= (--times and --samples on the command line). If genes are the columns, "
+            "pass transpose=True (--transpose)."
         )
     units = {header.unit for header in parsed if header.unit}
     if len(units) > 1 and any(header.time and not header.unit for header in parsed):

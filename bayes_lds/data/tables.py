@@ -1,63 +1,138 @@
-"""Write a genes x arrays matrix as delimited text, laid out as its input was."""
+"""Write tables, laid out as their input was."""
 
 import csv
 import gzip
 import io
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
 
+from bayes_lds.data.atomic import atomically
+from bayes_lds.data.formats import extra
+from bayes_lds.numerics.parallel import report
+
 _SEPARATORS = {".tsv": "\t", ".tab": "\t", ".csv": ",", ".txt": None}
 _ROWS_AT_ONCE = 20_000
+_EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
+
+type Named = list[tuple[str, Any]]
 
 
 def table_suffix(path: Path) -> str:
     """The ending that names the format, such as ``.tsv`` or ``.csv.gz``."""
-    suffixes = path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:]
-    if not suffixes or suffixes[0].lower() not in _SEPARATORS:
+    suffix = "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:])
+    if suffix.lower() == ".xlsx":
+        extra("xlsxwriter", "excel")
+    elif suffix.lower() != ".parquet" and suffix.lower().removesuffix(".gz") not in _SEPARATORS:
         raise ValueError(
             f"Cannot tell the format of {path}: end it in .tsv, .csv or .txt (with .gz to "
-            "compress it). impute can also write .nc, the whole result."
+            "compress it), .xlsx or .parquet. impute and align also write .nc, the whole result."
         )
-    return "".join(suffixes)
+    return suffix
 
 
-def write_table(matrix: xr.DataArray, layout: dict[Any, Any], path: Path, suffix: str) -> None:
-    """Every digit is kept, and a cell that could not be filled stays empty."""
-    separator, decimal = _dialect(layout, suffix)
-    header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
-        [layout.get("gene_header", "gene"), *matrix["array"].values]
-    )
-    genes = _quoted(pa.array(matrix["gene"].values.astype(str)), separator)
-    compress = suffix.lower().endswith(".gz")
-    with gzip.open(path, "wb", compresslevel=3) if compress else open(path, "wb") as file:
-        file.write(header.getvalue().encode())
-        for start in range(0, len(genes), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            columns = [_texts(column, decimal) for column in matrix.values[rows].T]
-            lines = pc.binary_join_element_wise(
-                genes[rows], *columns, separator, null_handling="replace"
+def write_tables(
+    tables: Mapping[Path, xr.DataArray | pd.DataFrame], layout: Mapping[Any, Any]
+) -> None:
+    """All or none. Every digit is kept, and a cell that could not be filled stays empty."""
+    with atomically(*tables) as scratch:
+        for done, ((path, table), target) in enumerate(zip(tables.items(), scratch, strict=True)):
+            columns = (
+                [(str(name), each.to_numpy()) for name, each in table.items()]
+                if isinstance(table, pd.DataFrame)
+                else _laid_out(table, layout)
             )
+            match suffix := table_suffix(path).lower():
+                case ".xlsx":
+                    _write_workbook(columns, target)
+                case ".parquet":
+                    names, cells = zip(*columns, strict=True)
+                    extra("pyarrow.parquet", "").write_table(
+                        pa.Table.from_arrays(
+                            [pa.array(each, from_pandas=True) for each in cells], list(names)
+                        ),
+                        target,
+                    )
+                case _:
+                    _write_text(columns, target, suffix, layout)
+            report("Writing", done + 1, len(tables))
+
+
+def _laid_out(matrix: xr.DataArray, layout: Mapping[Any, Any]) -> Named:
+    labels, orientation = (
+        json.loads(layout.get("label_columns", '[[0, "gene", "gene"]]')),
+        layout.get("orientation"),
+    )
+    if orientation == "long":
+        cells = {
+            name: matrix[name].broadcast_like(matrix).transpose(*matrix.dims)
+            for name in ("gene", "time", "subject", "condition")
+        }
+        return [(header, cells.get(name, matrix).values.ravel()) for _, header, name in labels]
+    matrix = matrix.T if orientation == "transposed" else matrix
+    columns = list(zip(map(str, matrix[matrix.dims[1]].values), matrix.values.T, strict=True))
+    for position, header, name in labels:
+        if name in matrix.coords:
+            columns.insert(position, (header, matrix[name].values))
+    return columns
+
+
+def _write_text(columns: Named, path: Path, suffix: str, layout: Mapping[Any, Any]) -> None:
+    source = layout.get("separator", "\t")
+    separator = _SEPARATORS[suffix.removesuffix(".gz")] or source
+    if separator == "," and source == ";":  # that is what CSV means to this user's spreadsheet
+        separator = source
+    decimal, header = (
+        layout.get("decimal", ".") if separator == source != "," else ".",
+        io.StringIO(),
+    )
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
+        name for name, _ in columns
+    )
+    with (
+        gzip.open(path, "wb", compresslevel=3)
+        if suffix.endswith(".gz")
+        else open(path, "wb") as file
+    ):
+        file.write(header.getvalue().encode())
+        for start in range(0, len(columns[0][1]), _ROWS_AT_ONCE):
+            texts = [
+                _texts(cells[start : start + _ROWS_AT_ONCE], separator, decimal)
+                for _, cells in columns
+            ]
+            lines = pc.binary_join_element_wise(*texts, separator, null_handling="replace")
             file.write(("\n".join(lines.to_pylist()) + "\n").encode())
 
 
-def _dialect(layout: dict[Any, Any], suffix: str) -> tuple[str, str]:
-    source = layout.get("separator", "\t")
-    separator = _SEPARATORS[suffix.lower().removesuffix(".gz")] or source
-    if separator == "," and source == ";":  # that is what CSV means to this user's spreadsheet
-        separator = source
-    return separator, layout.get("decimal", ".") if separator == source != "," else "."
-
-
-def _quoted(texts: Any, separator: str) -> Any:
+def _texts(cells: np.ndarray, separator: str, decimal: str) -> Any:
+    if cells.dtype.kind in "iuf":
+        texts = pc.cast(pa.array(cells, from_pandas=True), pa.string())
+        return texts if decimal == "." else pc.replace_substring(texts, ".", decimal)
+    texts = pa.array(list(map(str, cells)), pa.string())
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(texts, f'["\r\n{separator}]'), quoted, texts)
 
 
-def _texts(numbers: Any, decimal: str) -> Any:
-    texts = pc.cast(pa.array(numbers, from_pandas=True), pa.string())
-    return texts if decimal == "." else pc.replace_substring(texts, ".", decimal)
+def _write_workbook(columns: Named, path: Path) -> None:
+    if len(columns[0][1]) > _EXCEL_ROWS or len(columns) > _EXCEL_COLUMNS:
+        raise ValueError("The table is larger than an Excel sheet. Write .tsv or .parquet instead.")
+    # Names such as "=A1" or "1-Mar" stay text.
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+    buffer = io.BytesIO()
+    with extra("xlsxwriter", "excel").Workbook(buffer, options) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 1)
+        for at, (header, cells) in enumerate(columns):
+            for row, cell in enumerate([header, *cells.tolist()]):
+                if isinstance(cell, str):
+                    sheet.write_string(row, at, cell)
+                elif cell == cell:
+                    sheet.write_number(row, at, cell)
+    path.write_bytes(buffer.getvalue())

@@ -20,7 +20,7 @@ type Entries = list[list[Any]]
 def normal_likelihoods(
     problem: Problem, values: Floats, population: Population
 ) -> tuple[Floats, Floats]:
-    """Precisions (free, free, gene) and pulls (free, gene) that give each gene's posterior moments."""
+    """Precisions (free, free, gene) and pulls (free, gene) that match each gene's posterior."""
     start = np.tile(population.mean, (len(values), 1))
     _, means, covariances = gene_moments(population, problem, values, np.arange(len(values)), start)
     prior = np.linalg.inv(population.covariance)
@@ -33,7 +33,7 @@ def normal_likelihoods(
 def gene_logs(
     centre: list[Any], factors: Any, precision: Any, pull: Any, white: Any
 ) -> tuple[list[Any], Any]:
-    """Each free parameter's log by gene, and the log density of ``white`` that gives them their prior."""
+    """Each free parameter's log by gene, and the density of ``white`` under their prior."""
     p = range(len(centre))
     root = _cholesky([[pt.sum(factors[:, i] * factors[:, j]) for j in p] for i in p])
     half = [[sum(precision[i, k] * root[k][j] for k in p[j:]) for j in p] for i in p]

@@ -29,7 +29,7 @@ class Sampled(NamedTuple):
 
 @single_threaded_blas()
 def sample_shifts(alignment: Alignment, chains: Chains) -> Sampled:
-    """NUTS for the signature and the noise. Their priors and that of the shifts stay as EM learned them."""
+    """NUTS for the signature and the noise, under the priors that EM learned."""
     if alignment.estimate.waves.shape[:2] != (1, 1):
         raise ValueError("sample takes MisPCA of rank 1. align gives intervals for any rank.")
     model = _build(alignment)

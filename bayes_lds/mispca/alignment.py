@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_lds.data.course import TimeCourse
 from bayes_lds.data.hiding import hideable
-from bayes_lds.mispca import programmes, search
+from bayes_lds.mispca import detection, em, programmes, search
 from bayes_lds.mispca.em import Beliefs, Estimate, Series
 from bayes_lds.mispca.programmes import Programmes
 from bayes_lds.mispca.signature import Lattice
@@ -31,6 +31,7 @@ class Alignment(Fit):
     unit: float  # of the series
     offsets: Floats  # (gene, array or 1) taken off first
     programmes: Programmes | None  # where subjects are shifted
+    has_signal: bool = True
 
     @classmethod
     @single_threaded_blas()
@@ -38,10 +39,10 @@ class Alignment(Fit):
         values, codes, reduced, unit = course.values, course.design.series, None, 1.0
         check_alignable(course, rank, subjects)
         if subjects:
-            reduced = programmes.reduce(values, codes, rank)
+            reduced = programmes.reduce(values, course.design, rank)
             seen = (np.arange(codes.max() + 1)[:, None] == codes) & ~np.isnan(reduced.scores[0])
             series, offsets = (
-                Series(np.nan_to_num(reduced.scores)[:, None] * seen, seen * 1.0),
+                Series(np.nan_to_num(reduced.scores)[:, None] * seen, seen.astype(float)),
                 reduced.baselines,
             )
         else:
@@ -56,7 +57,7 @@ class Alignment(Fit):
                 ~np.isnan(values)
                 & np.isin(np.arange(len(values)), ordinary_rows(moments[2]))[:, None]
             )
-            series = Series(np.where(seen, (values - offsets) / unit, 0)[None], seen * 1.0)
+            series = Series(np.where(seen, (values - offsets) / unit, 0)[None], seen.astype(float))
         estimate, beliefs, settled = search.search(
             series, lattice, 1 if subjects else rank, subjects
         )
@@ -93,10 +94,22 @@ class Alignment(Fit):
         finish_normal(known, 0.0, NormalDist().inv_cdf(0.5 + ci_prob / 2), 0, cells)
         return Prediction(cells)
 
+    def p_value(self) -> float:
+        """Against pure noise. Programmes were chosen for structure, so their sources are tested."""
+        series = self.series
+        if self.programmes is not None:
+            series = Series(self.programmes.components[:, None] * series.seen, series.seen)
+        return detection.p_value(series, self.course.design.times)
+
+    def log_bayes_factor(self) -> float:
+        """For a signature against none, by Laplace's approximation."""
+        evidence = em.expect(self.series, self.estimate).log_evidence.sum() - self.estimate.penalty
+        return float(evidence - search.null_evidence(self.series, self.estimate))
+
     def undecided(self) -> Self:
         """With every shift equally likely, for when there is no signal to judge by."""
         uniform = np.full_like(self.beliefs.posterior, 1 / len(self.estimate.shifts))
-        return replace(self, beliefs=self.beliefs._replace(posterior=uniform))
+        return replace(self, beliefs=self.beliefs._replace(posterior=uniform), has_signal=False)
 
 
 def check_alignable(course: TimeCourse, rank: int, subjects: bool) -> None:

@@ -6,6 +6,7 @@ from bayes_lds.mispca.em import Series
 from bayes_lds.numerics.compiled import Floats
 
 FALSE_ALARM_RATE = 0.01
+OVERWHELMING = 10.0  # log Bayes factor
 _PERMUTATIONS, _FIRST_LOOK, _BEYOND_DOUBT = 399, 30, 15.0
 _MOST_CELLS = 40_000
 
@@ -45,15 +46,15 @@ def p_value(series: Series, times: Floats) -> float:
 def _autocorrelation(values: Floats) -> Floats:
     size = values.shape[2]
     spectra = np.fft.rfft(values, 2 * size)
-    return np.fft.irfft(np.sum(spectra.real**2 + spectra.imag**2, axis=(0, 1)))[1:size]
+    return np.fft.irfft(np.sum(spectra.real**2 + spectra.imag**2, axis=1))[:, 1:size]
 
 
 def _scores(correlations: Floats, reference: slice) -> Floats:
-    """The largest standard score among smooth and rough departures at several reaches."""
+    """The largest standard score of smooth and rough departures, by reach and channel."""
 
     def standard(each: Floats) -> Floats:
         return (each - each[reference].mean(axis=0)) / (each[reference].std(axis=0) + 1e-9)
 
     lags = standard(correlations)
-    weights = np.exp(-np.arange(lags.shape[1])[:, None] / np.geomspace(1, lags.shape[1], 4))
-    return standard(np.hstack([lags @ weights, np.cbrt(lags**2 @ weights)])).max(axis=1)
+    weights = np.exp(-np.arange(lags.shape[2])[:, None] / np.geomspace(1, lags.shape[2], 4))
+    return standard(np.dstack([lags @ weights, np.cbrt(lags**2 @ weights)])).max(axis=(1, 2))

@@ -43,6 +43,7 @@ class Estimate:
     noise: Floats  # (channel, series)
     baseline_variance: float  # infinite for a flat baseline
     penalty: float = 0.0  # what the signature costs the evidence
+    rough: bool = False  # whether the spectra stay white
     covariances: Floats | None = None  # (channel, rank, wave, wave)
 
     @cached_property
@@ -71,7 +72,7 @@ class Beliefs(NamedTuple):
 def project(
     values: Any, seen: Floats, shrinkage: Any, copy: Any, other: Any
 ) -> tuple[Any, Any, Any]:
-    """With the baseline integrated out, (series, shift) products of a copy with the data and another.
+    """A copy's (series, shift) products with the data and with another, net of the baseline.
 
     Also the copy's sum over each series' columns. PyTensor's variables work too.
     """
@@ -132,7 +133,7 @@ def expect(series: Series, estimate: Estimate) -> Beliefs:
 def update_signature(
     series: Series, estimate: Estimate, beliefs: Beliefs, use: Floats | None = None
 ) -> Estimate:
-    """A Newton step for each signature, from the series with weight ``use``; then its smoothness."""
+    """A Newton step for each signature and its smoothness, from the series in ``use``."""
     lattice, reader, copies = estimate.lattice, estimate.reader, estimate.copies
     waves, spectra, penalty = estimate.waves.copy(), estimate.spectra.copy(), 0.0
     covariances, shrinkage = np.empty((*waves.shape, lattice.size)), estimate.shrinkage(series)
@@ -179,7 +180,7 @@ def update_signature(
             (reader.T @ slope.ravel()) @ lattice.basis + curvature @ waves[c, k]
         )
         penalty += (np.sum((waves[c, k] / root) ** 2) + np.linalg.slogdet(white)[1]) / 2
-        if use is None:
+        if use is None and not estimate.rough:
             spectra[c, k] = lattice.learn_spectrum(
                 spectra[c, k], waves[c, k], np.diag(covariances[c, k])
             )

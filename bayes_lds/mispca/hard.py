@@ -1,4 +1,4 @@
-"""The poster's estimators: whole circular shifts that maximise the aligned covariance's top eigenvalue."""
+"""The poster's estimators: whole circular shifts that maximise the aligned top eigenvalue."""
 
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ def _copies(signature: Floats, shifts: Ints) -> Floats:
 
 
 def alternating(x: Floats, most: int, restarts: int, rng: np.random.Generator) -> Hard:
-    """A-MisPCA, from plain PCA and from single series. Large tables choose the start on a sample."""
+    """A-MisPCA, from plain PCA and from single series. A sample chooses the start."""
     some = x[rng.permutation(len(x))[: max(_RESTART_CELLS // x.shape[1], 200)]]
     strongest = np.argsort(-np.sum(some**2, axis=1))[: restarts - 1]
     starts = [at_shifts(some, np.zeros(len(some), np.intp)).signature, *some[strongest]]

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_lds.data.design import Design
 from bayes_lds.numerics.compiled import Floats, Ints
 from bayes_lds.numerics.rows import ordinary_rows, row_moments
 
-_STEPS = 12
+_STEPS, _COMPONENTS = 4, 8
 
 
 class Programmes(NamedTuple):
@@ -15,6 +16,7 @@ class Programmes(NamedTuple):
     loadings: Floats  # (gene, rank)
     baselines: Floats  # (gene, array)
     noise: Floats  # (gene,)
+    components: Floats  # (component, array) the principal ones, which the scores combine
 
 
 def baselines(values: Floats, series: Ints) -> Floats:
@@ -25,8 +27,42 @@ def baselines(values: Floats, series: Ints) -> Floats:
     return np.where(np.isnan(means), row_moments(values)[1][:, None], means)[:, series]
 
 
-def reduce(values: Floats, series: Ints, rank: int) -> Programmes:
-    """Alternating least squares from the principal components, weighing genes by their noise."""
+def reduce(values: Floats, design: Design, rank: int) -> Programmes:
+    """The directions among the leading components that vary most from time to time, not by chance.
+
+    The largest component alone is often the arrays' quality, which has no course in time.
+    """
+    series = design.series
+    size = max(min(_COMPONENTS, len(values) // 3, (len(design) - int(series.max()) - 1) // 4), rank)
+    components, weighted, levels = _components(values, series, size)
+    seen = ~np.isnan(values) * 1.0
+    order = np.lexsort((design.times, series))
+    order = order[seen.any(axis=0)[order]]
+    before, after = (
+        each[series[order[:-1]] == series[order[1:]]] for each in (order[:-1], order[1:])
+    )
+    sized = components @ np.linalg.cholesky(weighted.T @ weighted + 1e-12 * np.eye(size))
+    lagged = sized[before].T @ sized[after]
+    scores = sized @ np.linalg.eigh(lagged + lagged.T)[1][:, ::-1][:, :rank]
+    scores /= scores.std(axis=0) + 1e-150
+    centred = np.nan_to_num(values - levels)
+    loadings = _regress(centred, seen, scores)
+    signs = np.where(
+        np.sum(np.clip(loadings, *np.quantile(loadings, [0.002, 0.998])) ** 3, axis=0) < 0, -1, 1
+    )
+    levels = baselines(values - loadings @ scores.T, series)
+    squares = np.nansum((values - levels - loadings @ scores.T) ** 2, axis=1)
+    noise = (squares + np.median(squares) / len(design) + 1e-300) / np.maximum(
+        seen.sum(axis=1) - rank - series.max(), 1
+    )
+    scores[~seen.any(axis=0)] = np.nan
+    return Programmes(
+        (scores * signs).T, loadings * signs, levels, noise, np.linalg.svd(sized, False)[0].T
+    )
+
+
+def _components(values: Floats, series: Ints, rank: int) -> tuple[Floats, Floats, Floats]:
+    """Orthonormal scores, loadings over the noise, and baselines: alternating least squares."""
     seen, levels = ~np.isnan(values) * 1.0, baselines(values, series)
     centred = np.nan_to_num(values - levels)
     variance = np.sum(centred**2, axis=1) / np.maximum(seen.sum(axis=1), 1)
@@ -46,12 +82,7 @@ def reduce(values: Floats, series: Ints, rank: int) -> Programmes:
         roots = usable / np.sqrt(noise + np.median(noise[usable]) + 1e-6 * floor)
         scores = _regress(centred.T * roots, seen.T, loadings * roots[:, None])
         scores = np.linalg.qr(scores)[0]
-    scores *= np.sqrt(len(scores))
-    loadings = _regress(centred, seen, scores)
-    turn = np.linalg.eigh((loadings.T * roots**2) @ loadings)[1][:, ::-1]
-    turn *= np.sign(np.sum((loadings[usable] @ turn) ** 3, axis=0) + 1e-300)
-    scores[~seen.any(axis=0)] = np.nan
-    return Programmes((scores @ turn).T, loadings @ turn, levels, np.maximum(noise, 1e-6 * floor))
+    return scores, _regress(centred, seen, scores) * roots[:, None], levels
 
 
 def _regress(values: Floats, seen: Floats, design: Floats) -> Floats:

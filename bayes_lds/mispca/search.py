@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_lds.mispca import em
+from bayes_lds.mispca import em, hard
 from bayes_lds.mispca.em import Beliefs, Estimate, Series
 from bayes_lds.mispca.loadings import Gaussian, Responders
 from bayes_lds.mispca.signature import Lattice
@@ -13,6 +13,7 @@ from bayes_lds.numerics.parallel import map_threads, report
 
 _SEARCH_SERIES, _SEARCH_STEPS, _MOST_STEPS = 600, 20, 200
 _FEW_SERIES = 30
+_DECISIVE = 8.0  # log Bayes factor
 
 
 def search(
@@ -23,8 +24,11 @@ def search(
     ranked = np.argsort(-energy, kind="stable")[: np.count_nonzero(series.count > 1)]
     some = series.take(ranked[:: len(ranked) // _SEARCH_SERIES + 1])
     starts = [_start(some, lattice, shape, subjects) for shape in _first_shapes(some, lattice)]
+    starts += [] if subjects else _rough_start(some, starts[0])
     runs = map_threads(lambda start: em.iterate(some, start, _SEARCH_STEPS), starts, "Searching")
-    estimate, beliefs, _, _ = max(runs, key=lambda run: run[2])
+    estimate, beliefs, evidence, _ = max(runs, key=lambda run: run[2])
+    if evidence - null_evidence(some, estimate) < _DECISIVE and starts[-1].rough:
+        estimate, beliefs, _, _ = runs[-1]  # a smooth signature would have shown itself
     estimate = _narrowed(estimate, beliefs)
     for _ in range(1, rank):
         estimate = em.iterate(some, _one_more(some, estimate), _SEARCH_STEPS)[0]
@@ -34,6 +38,36 @@ def search(
     )
     estimate, beliefs, _, settled = em.iterate(series, estimate, _MOST_STEPS)
     return estimate, _honest(series, estimate, beliefs), settled
+
+
+def null_evidence(series: Series, estimate: Estimate) -> float:
+    """With no signature, and the noise and baselines learned again."""
+    spare = np.maximum(series.count - 1, 0)
+    noise = em.shrunk_noise(np.sum(_centred(series) ** 2, axis=2), spare)
+    silent = replace(estimate, waves=0 * estimate.waves, noise=noise)
+    return float(em.expect(series, silent).log_evidence.sum())
+
+
+def _rough_start(series: Series, start: Estimate) -> list[Estimate]:
+    """Hard shifts are the surest way into the narrow mode of a rough circular signature."""
+    lattice, order = start.lattice, np.argsort(start.lattice.times)
+    if not (lattice.circular and len(np.unique(lattice.times)) == len(order) == lattice.size):
+        return []
+    values = series.values[0][:, order]
+    found = hard.alternating(values, lattice.width, 8, np.random.default_rng(0))
+    size = max(
+        found.objective[-1] - np.mean(start.noise) * (2 * np.log(lattice.width + 1)),
+        found.objective[-1] / 3,
+    )
+    waves = np.sqrt(size) * np.roll(found.signature, lattice.width // 2) @ lattice.basis
+    return [
+        replace(
+            start,
+            waves=waves[None, None],
+            spectra=np.full_like(start.spectra, size / lattice.size),
+            rough=True,
+        )
+    ]
 
 
 def _centred(series: Series) -> Floats:
@@ -141,7 +175,7 @@ def _one_more(series: Series, estimate: Estimate) -> Estimate:
 
 
 def predict(estimate: Estimate, beliefs: Beliefs) -> tuple[Floats, Floats]:
-    """(channel, series, column): the posterior mean of each profile, and its variance over shifts and loadings."""
+    """(channel, series, column): each profile's mean and variance over shifts and loadings."""
     posterior, (_, loadings, second), copies = beliefs.posterior, beliefs.loadings, estimate.copies
     centres = copies.mean(axis=-1, keepdims=True)
     copies, rank = copies - centres, copies.shape[1]

@@ -15,7 +15,7 @@ _FEWEST_STEPS, _MOST_STEPS, _MOST_CIRCULAR_STEPS = 48, 300, 1024
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
-    """The signature is periodic on ``size`` points; an open one is padded so that it never wraps."""
+    """The signature is periodic on ``size`` points; an open one is padded, and never wraps."""
 
     times: Floats  # (column,)
     step: float

@@ -28,13 +28,13 @@ class Axes:
         self.order, shifts = np.arange(len(estimate.shifts)), estimate.shifts
         if lattice.whole_cycle:  # cut the circle opposite the crowd
             crowd = np.angle(posterior.sum(axis=0) @ np.exp(2j * np.pi * self.order / lattice.size))
-            turn = round(crowd / (2 * np.pi) * lattice.size) - lattice.size // 2
+            turn = round(float(crowd) / (2 * np.pi) * lattice.size) - lattice.size // 2
             self.order, shifts = np.roll(self.order, -turn), shifts + turn
         self.posterior = posterior[:, self.order]
         means = self.posterior @ shifts
         sharpness = 1 / (self.posterior @ shifts**2 - means**2 + 1 + len(shifts) ** 2 / 400)
-        anchor = round(sharpness @ means / sharpness.sum())
-        self.delays = (shifts - anchor) * lattice.step
+        anchor = round(float(sharpness @ means / sharpness.sum()))
+        self.delays: Floats = (shifts - anchor) * lattice.step
         steps = np.arange(lattice.size)
         if not lattice.circular:
             steps = np.arange(
@@ -89,12 +89,18 @@ def bayesian(alignment: Alignment, ci_prob: float, wave_draws: Floats | None = N
 
     posterior, cumulative = axes.posterior, np.cumsum(axes.posterior, axis=1)
     extras: dict[str, Any] = {}
-    if isinstance(estimate.loadings, Responders):
+    if isinstance(estimate.loadings, Responders) and not alignment.has_signal:
+        extras = {
+            "response": (over, 0 * amplitudes[:, 0]),
+            "chance_of_response": (over, 0 * amplitudes[:, 0]),
+        }
+    elif isinstance(estimate.loadings, Responders):
         silent = estimate.loadings.chance_silent(beliefs.posterior, beliefs.loadings).clip(max=1)
         # A silent subject's delay is not like the others': it has none.
         posterior = np.maximum(
             posterior + silent[:, None] * (1 / len(axes.delays) - estimate.shares[axes.order]), 0
         )
+        posterior[silent > 0.99] = 1
         posterior /= posterior.sum(axis=1, keepdims=True)
         cumulative = np.cumsum(posterior, axis=1)
         extras = {"response": (over, amplitudes[:, 0]), "chance_of_response": (over, 1 - silent)}

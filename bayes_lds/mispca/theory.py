@@ -35,7 +35,7 @@ def top_eigenvalue(snr: ArrayLike, aspect: ArrayLike, gamma: ArrayLike = 1.0) ->
 
 
 def overlap(snr: ArrayLike, aspect: ArrayLike, gamma: ArrayLike = 1.0) -> Floats:
-    """The limit of the squared cosine between the top components of the sample and expected covariance.
+    """The limit of the squared cosine between the sample's and the expected top component.
 
     The second is the signature only if the series are aligned, and must be a simple eigenvector.
     """

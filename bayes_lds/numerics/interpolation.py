@@ -7,7 +7,7 @@ from bayes_lds.numerics.rows import row_moments
 
 
 def fill_between(values: Floats, times: Floats) -> tuple[Floats, Floats]:
-    """The distinct times, and each row's replicate means there; the ends are held beyond the last."""
+    """The distinct times, and each row's replicate means there, held level beyond its ends."""
     times, at = np.unique(times, return_inverse=True)
     if len(times) == len(at):
         means = values[:, np.argsort(at)]
@@ -25,7 +25,7 @@ def fill_between(values: Floats, times: Floats) -> tuple[Floats, Floats]:
 
 
 def resample(values: Floats, times: Floats, wanted: Floats, cycle: float = 0.0) -> Floats:
-    """At (row or 1, new) times: NaN outside the sampled ones, unless they repeat every ``cycle``."""
+    """At (row or 1, new) times: NaN outside the sampled ones, unless there is a ``cycle``."""
     times, filled = fill_between(values, times)
     if cycle:
         times, filled = np.append(times, times[0] + cycle), np.hstack([filled, filled[:, :1]])

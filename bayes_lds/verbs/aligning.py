@@ -91,9 +91,11 @@ def judged(
     alignment: Alignment, ci_prob: float, wave_draws: Any = None
 ) -> tuple[xr.Dataset, dict[str, Any]]:
     """The ``aligned`` group, and whether there is a signal to align."""
-    p_value = detection.p_value(alignment.series, alignment.course.design.times)
+    p_value = alignment.p_value()
     notes = [] if alignment.converged else [NOT_CONVERGED]
-    if not (signal := p_value <= detection.FALSE_ALARM_RATE):
+    # A rough signature leaves little autocorrelation, but overwhelming evidence for it counts too.
+    rough = alignment.programmes is None and alignment.log_bayes_factor() > detection.OVERWHELMING
+    if not (signal := rough or p_value <= detection.FALSE_ALARM_RATE):
         alignment = alignment.undecided()
         notes = [
             f"There is no signal to align (p = {p_value:.2g}), so every delay is equally likely "

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_lds.data.course import Data, InputOptions, TimeCourse, as_course
-from bayes_lds.data.notes import NOT_CONVERGED, low_value_note
+from bayes_lds.data.notes import NOT_CONVERGED, low_value_note, zero_note
 from bayes_lds.data.results import Seed, assemble, fix_seed, stamp
 from bayes_lds.data.scale import ScaleOption, choose_scale
 from bayes_lds.lds.catalogue import LocalLevel
@@ -76,8 +76,8 @@ def impute(
             f"{unfilled:,} cells stayed empty: this model cannot fill a subject that has no "
             "values for a gene."
         )
-    if not model.fixes_scale and (note := low_value_note(modelled.values)):
-        notes.append(note)
+    if not model.fixes_scale:
+        notes += filter(None, [low_value_note(modelled.values), zero_note(course.values)])
     findings = {"converged": int(fit.converged), "notes": "\n".join(notes)}
     return assemble(groups, stamp(model.to_json(), seed) | chosen.attrs() | course.attrs | findings)
 

@@ -71,19 +71,20 @@ def test_errors_are_one_message_and_write_nothing(folder, capsys, words, message
 
 
 def test_a_failed_write_keeps_the_old_output(folder, monkeypatch):
-    def fail(matrix, layout, path, suffix):
+    def fail(columns, path, suffix, layout):
         path.write_text("half")
         raise OSError("No space left on device")
 
     (folder / "out.csv").write_text(TABLE)
-    monkeypatch.setattr("bayes_lds.cli.impute.write_table", fail)
+    monkeypatch.setattr("bayes_lds.data.tables._write_text", fail)
     with pytest.raises(SystemExit):
         main("impute in.csv -o out.csv".split())
     assert [path.read_text() for path in folder.iterdir()] == [TABLE] * 2
 
 
-def test_demo(capsys):
+def test_demo(capsys, folder):
     main(["demo"])
+    assert (folder / "demo/demo_report.html").exists()
     assert "of the hidden values lie in their 90% intervals" in capsys.readouterr().out
 
 

@@ -1,0 +1,296 @@
+"""Find the genes, arrays and annotations among a table's columns: wide, long or transposed."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayes_lds.data import limits
+from bayes_lds.data.cells import Missing, parse_column
+from bayes_lds.data.delimited import GENE_HEADER, Columns
+from bayes_lds.data.formats import as_text
+from bayes_lds.data.headers import parse_header, refuse_times_as_rows, show
+from bayes_lds.numerics.compiled import Floats
+
+ROLES = {
+    "gene": GENE_HEADER,
+    "time": (
+        r"(time|time[ _.]?point|hours?|minutes?|days?|zt|ct)"
+        r"([ _.]*[(\[]?(?P<unit>s|min|h|hr|hours?|d|days?)[)\]]?)?"
+    ),
+    "value": r"values?|expression|expr|counts?|intensity|abundance|signal|tpm|fpkm|log2.*",
+    "subject": r"subject|replicate|rep|patient|donor|individual",
+    "condition": r"condition|treatment|group|genotype",
+}
+_NUMERIC_ANNOTATION = (
+    r"gweight|gorder|gid|(gene[ _.]?)?length|chr(om(osome)?)?|start|end|entrez.*"
+    r"|(.*[ _.]|gene)id|name|description|identifier"
+)
+_RESERVED = {
+    "gene",
+    "array",
+    "time",
+    "subject",
+    "condition",
+    "estimate",
+    "sd",
+    "lower",
+    "upper",
+    "missing",
+    "draw",
+    "chain",
+    "value",
+    "expected",
+    "loading",
+    "period",
+}
+_SAMPLE = 200
+
+
+class Matrix(NamedTuple):
+    values: Floats
+    genes: pd.Index
+    headers: list[str]
+    titles: list[str]  # what times are read from
+    annotations: dict[str, Any]
+    attrs: dict[str, str]
+    subjects: Any = None
+    conditions: Any = None
+
+
+def find_roles(headers: list[str]) -> dict[str, int]:
+    """The first column whose header names each role."""
+    found = {
+        role: [at for at, h in enumerate(headers) if re.fullmatch(pattern, h.strip(), re.I)]
+        for role, pattern in ROLES.items()
+    }
+    return {role: places[0] for role, places in found.items() if places}
+
+
+def has_labels(headers: list[str]) -> bool:
+    """Whether some of these columns are named as labels rather than arrays."""
+    return bool(find_roles(headers)) or any(
+        re.fullmatch(_NUMERIC_ANNOTATION, each, re.I) for each in headers
+    )
+
+
+def time_texts(header: str, cells: Any) -> list[str]:
+    """A column of times as headers would give them, with the unit that its own header names."""
+    match = re.fullmatch(ROLES["time"], header.strip(), re.I)
+    unit = (match["unit"] or "") if match else ""
+    return [
+        text + unit * text[-1:].isdigit()
+        for text in pc.utf8_trim_whitespace(as_text(cells)).to_pylist()
+    ]
+
+
+def to_matrix(columns: Columns, missing: Missing, transpose: bool) -> Matrix:
+    columns, roles = _without_blanks(columns), find_roles(columns.headers)
+    if not len(columns.cells[0]):
+        raise ValueError("there is a header but no genes under it.")
+    attrs = {"separator": columns.separator, "decimal": _decimal_mark(columns)}
+    if {"time", "value"} <= set(roles) and not transpose:
+        return _long(columns, find_roles(columns.headers), missing, attrs)
+    return (_transposed if transpose else _wide)(columns, missing, attrs)
+
+
+def _names(cells: Any) -> pd.Index:
+    return pd.Index(as_text(cells).to_numpy(zero_copy_only=False), dtype=object)
+
+
+def _numbers(cells: Any, rows: Any, header: str, missing: Missing, decimal: str) -> Floats:
+    if isinstance(cells, pd.Series):
+        return cells.to_numpy(dtype=np.float64, na_value=np.nan)
+    return parse_column(cells, rows, header, missing, decimal)
+
+
+def _wide(columns: Columns, missing: Missing, attrs: dict[str, str]) -> Matrix:
+    headers, cells, at = columns.headers, columns.cells, columns.names_at
+    genes = _names(cells[at])
+    notes = [
+        k
+        for k, h in enumerate(headers)
+        if k != at and (k < columns.first_array or _is_annotation(h, cells[k], missing))
+    ]
+    arrays = sorted(set(range(len(headers))) - {at, *notes})
+    if not arrays:
+        raise ValueError(f"found no column of numbers among {show(headers)}.")
+    limits.check_shape(len(genes), len(arrays))
+    _refuse_misplaced_labels(headers[at], genes, [headers[k] for k in arrays], missing)
+    values = np.array(
+        [_numbers(cells[k], genes, headers[k], missing, attrs["decimal"]) for k in arrays]
+    ).T
+    safe = [
+        h
+        if re.fullmatch(r"[^\W\d][\w .-]*", h) and h not in _RESERVED and headers.count(h) == 1
+        else f"column_{k + 1}"
+        for k, h in enumerate(headers)
+    ]
+    annotations = {safe[k]: ("gene", _names(cells[k]).to_numpy()) for k in notes}
+    others = sorted([(at, headers[at], "gene"), *((k, headers[k], safe[k]) for k in notes)])
+    chosen = [headers[k] for k in arrays]
+    titles = columns.titles if columns.titles and len(columns.titles) == len(arrays) else chosen
+    return Matrix(
+        values, genes, chosen, titles, annotations, attrs | {"label_columns": json.dumps(others)}
+    )
+
+
+def _transposed(columns: Columns, missing: Missing, attrs: dict[str, str]) -> Matrix:
+    headers, cells, roles = columns.headers, columns.cells, find_roles(columns.headers)
+    described = {role: roles[role] for role in ("time", "subject", "condition") if role in roles}
+    kept, labels = (
+        [k for k in range(1, len(headers)) if k not in described.values()],
+        _names(cells[0]),
+    )
+    limits.check_shape(len(kept), len(labels))
+    rows = [
+        _numbers(cells[k], [headers[k]] * len(labels), headers[k], missing, attrs["decimal"])
+        for k in kept
+    ]
+    at = described.get("time", 0)
+    subjects, conditions = (
+        _names(cells[described[role]]) if role in described else None
+        for role in ("subject", "condition")
+    )
+    others = [
+        (k, headers[k], name)
+        for name, k in [("array", 0), *described.items()]
+        if k or name == "array"
+    ]
+    attrs |= {"orientation": "transposed", "label_columns": json.dumps(sorted(others))}
+    genes = pd.Index([headers[k] for k in kept], dtype=object)
+    return Matrix(
+        np.array(rows),
+        genes,
+        list(labels),
+        time_texts(headers[at], cells[at]),
+        {},
+        attrs,
+        subjects,
+        conditions,
+    )
+
+
+def _long(
+    columns: Columns, roles: dict[str, int], missing: Missing, attrs: dict[str, str]
+) -> Matrix:
+    roles = {"gene": min(set(range(len(columns.headers) + 1)) - set(roles.values()))} | roles
+    if roles["gene"] == len(columns.headers):
+        raise ValueError("a long table needs a column of gene names beside its times and values.")
+    keys = pd.DataFrame(
+        {role: _names(columns.cells[at]) for role, at in roles.items() if role != "value"}
+    )
+    keys["time"] = time_texts(columns.headers[roles["time"]], columns.cells[roles["time"]])
+    numbers = _numbers(
+        columns.cells[roles["value"]],
+        keys["gene"],
+        columns.headers[roles["value"]],
+        missing,
+        attrs["decimal"],
+    )
+    keys["repeat"] = keys.groupby(list(keys), sort=False).cumcount()
+    unknown = [h for k, h in enumerate(columns.headers) if k not in roles.values()]
+    if keys["repeat"].any() and unknown and "subject" not in roles:
+        raise ValueError(
+            f"a gene has several rows at one time. If one of {show(unknown)} tells them apart, "
+            "head it 'subject' or 'condition'; otherwise drop those columns."
+        )
+    rows, genes = pd.factorize(keys.pop("gene"))
+    places, arrays = pd.factorize(pd.MultiIndex.from_frame(keys))
+    limits.check_shape(len(genes), len(arrays))
+    values, arrays = (
+        np.full((len(genes), len(arrays)), np.nan),
+        arrays.set_names(list(keys)).to_frame(index=False),
+    )
+    values[rows, places] = numbers
+    headers = ["_".join(parts) for parts in arrays.drop(columns="repeat").itertuples(index=False)]
+    others = sorted((at, columns.headers[at], role) for role, at in roles.items())
+    attrs |= {"orientation": "long", "label_columns": json.dumps(others)}
+    return Matrix(
+        values,
+        pd.Index(genes, dtype=object),
+        headers,
+        list(arrays["time"]),
+        {},
+        attrs,
+        arrays.get("subject"),
+        arrays.get("condition"),
+    )
+
+
+def _share_of_numbers(cells: Any, missing: Missing) -> float:
+    texts = pd.Series(as_text(cells)[:_SAMPLE].to_pylist(), dtype=object).str.strip()
+    texts = texts[~texts.str.lower().isin(missing.texts)].str.replace(",", ".")
+    return float(pd.to_numeric(texts, errors="coerce").notna().mean()) if len(texts) else 1.0
+
+
+def _is_annotation(header: str, cells: Any, missing: Missing) -> bool:
+    if parse_header(header).time is not None:
+        return False
+    return bool(re.fullmatch(_NUMERIC_ANNOTATION, header, re.I)) or (
+        not isinstance(cells, pd.Series) and _share_of_numbers(cells, missing) < 0.5
+    )
+
+
+def _has_text(cells: Any) -> Any:
+    if isinstance(cells, pd.Series):
+        return cells.notna().to_numpy()
+    return pc.not_equal(pc.utf8_trim_whitespace(cells), "").to_numpy(zero_copy_only=False)
+
+
+def _without_blanks(columns: Columns) -> Columns:
+    """Spreadsheets pad a table with blank rows and unheaded blank columns."""
+    kept = [k for k, h in enumerate(columns.headers) if h or _has_text(columns.cells[k]).any()] or [
+        0
+    ]
+    headers, cells = [columns.headers[k] for k in kept], [columns.cells[k] for k in kept]
+    if not _has_text(cells[0]).all():
+        filled = np.any([_has_text(each) for each in cells], axis=0)
+        cells = [
+            each[filled] if isinstance(each, pd.Series) else each.filter(filled) for each in cells
+        ]
+    return columns._replace(headers=headers, cells=cells)
+
+
+def _decimal_mark(columns: Columns) -> str:
+    """A comma, if some cell can only be read with one: "1,234" may also be a thousand."""
+    decimal_comma = r"^\s*[+-]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+[eE][+-]?\d+)\s*$"
+    for cells in (each for each in columns.cells[:0:-1] if not isinstance(each, pd.Series)):
+        if (
+            columns.separator != ";"
+            and pc.any(pc.match_substring_regex(cells[:_SAMPLE], r"^[+-]?\d+\.\d+$")).as_py()
+        ):
+            break
+        if (
+            pc.any(pc.match_substring(cells, ",")).as_py()
+            and pc.any(pc.match_substring_regex(cells, decimal_comma)).as_py()
+        ):
+            return ","
+    return "."
+
+
+def _refuse_misplaced_labels(
+    corner: str, genes: pd.Index, headers: list[str], missing: Missing
+) -> None:
+    """Without a header line or a column of names, or on its side, a table would be misread."""
+    refuse_times_as_rows(corner, genes, headers)
+    if re.search("[\r\n]", "".join(genes)):
+        broken = next(name for name in genes if re.search("[\r\n]", name))
+        raise ValueError(f"the gene name {broken[:40]!r} spans lines. Check for a stray quote.")
+    if (
+        parse_header(corner).time is not None
+        and _share_of_numbers(pa.array(genes[:_SAMPLE], pa.string()), missing) == 1
+    ):
+        raise ValueError(f"the first column, headed {corner!r}, holds values, not gene names.")
+    numbers = pd.to_numeric(pd.Series(headers, dtype=object), errors="coerce").dropna()
+    # Times may come in any order, but not as a jumble of odd fractions.
+    ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    jumbled = (
+        not ordered and numbers.nunique() > len(numbers) / 2 and (numbers * 4 % 1 != 0).mean() > 0.5
+    )
+    if jumbled and not re.search("gene|id|name|probe|symbol|orf|^$", corner.lower()):
+        raise ValueError(f"the first line, {corner!r}, seems to be a gene. Add a header line.")

@@ -1,0 +1,204 @@
+"""Each kind of input as numbers with whatever labels it brings."""
+
+import json
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_lds.data import formats, layouts, limits
+from bayes_lds.data.cells import Missing, parse_column
+from bayes_lds.data.delimited import Columns
+from bayes_lds.data.headers import refuse_times_as_rows
+from bayes_lds.numerics.compiled import Floats
+
+
+@dataclass(frozen=True)
+class Source:
+    values: Floats
+    genes: pd.Index | None = None
+    arrays: pd.Index | None = None
+    titles: list[str] | None = None  # texts that times are read from
+    times: Any = None
+    subjects: Any = None
+    conditions: Any = None
+    annotations: dict[str, Any] = field(default_factory=dict)
+    attrs: dict[Any, Any] = field(default_factory=dict)
+    may_be_renamed: bool = True
+
+
+def load(data: Any, missing: Missing, transpose: bool, sheet: str | None) -> Source:
+    if isinstance(data, xr.DataTree | xr.Dataset):
+        raise ValueError(
+            f"Expected one table, but got a {type(data).__name__}. Pick one, as in "
+            "simulated['data']."
+        )
+    if isinstance(data, str | os.PathLike):
+        return _from_file(Path(data).expanduser(), missing, transpose, sheet)
+    if hasattr(data, "obs_names"):
+        return _from_anndata(data)
+    if isinstance(data, xr.DataArray):
+        return _from_dataarray(_orient(data.T if transpose else data), missing)
+    if isinstance(data, pd.Series | pd.DataFrame):
+        return _from_frame(
+            data.to_frame().T if isinstance(data, pd.Series) else data, missing, transpose
+        )
+    matrix = _as_matrix(data)
+    return Source(_as_numbers(matrix.T if transpose else matrix, missing))
+
+
+def _from_file(path: Path, missing: Missing, transpose: bool, sheet: str | None) -> Source:
+    try:
+        if path.suffix.lower() == ".h5ad":
+            backed = formats.extra("anndata", "anndata").read_h5ad(path, backed="r")
+            limits.check_shape(*backed.shape[::-1])
+            return _from_anndata(backed.to_memory())
+        return _from_columns(formats.open_columns(path, sheet), missing, transpose)
+    except formats.READ_ERRORS as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _from_columns(columns: Columns, missing: Missing, transpose: bool) -> Source:
+    found = layouts.to_matrix(columns, missing, transpose)
+    arrays = pd.Index(found.headers, dtype=object)
+    return Source(
+        found.values,
+        found.genes,
+        arrays,
+        found.titles,
+        None,
+        found.subjects,
+        found.conditions,
+        found.annotations,
+        found.attrs,
+        "orientation" not in found.attrs,
+    )
+
+
+def _with_columns(source: Source, arrays: pd.Index | None) -> Source:
+    """Labels that are numbers or dates are times, and texts are read as headers."""
+    if arrays is None:
+        return source
+    if arrays.dtype.kind in "iufmM":
+        return replace(
+            source, arrays=arrays, times=arrays if source.times is None else source.times
+        )
+    titles = ["_".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in arrays]
+    return replace(source, arrays=arrays, titles=titles)
+
+
+def _from_frame(frame: pd.DataFrame, missing: Missing, transpose: bool) -> Source:
+    limits.check_shape(*frame.shape[:: -1 if transpose else 1])
+    named = [header for header in frame.columns if isinstance(header, str)]
+    if transpose or (
+        named
+        and (layouts.has_labels(named) or any(each.kind not in "iuf" for each in frame.dtypes))
+    ):
+        source = _from_columns(formats.from_frame(frame), missing, transpose)
+        return (
+            replace(source, genes=frame.index)
+            if len(source.values) == len(frame)
+            and not transpose
+            and not isinstance(frame.index, pd.RangeIndex)
+            and "orientation" not in source.attrs
+            else source
+        )
+    refuse_times_as_rows(frame.index.name, frame.index, frame.columns)
+    attrs = {"label_columns": json.dumps([(0, str(frame.index.name or "gene"), "gene")])}
+    return _with_columns(
+        Source(_as_numbers(frame, missing), frame.index, attrs=attrs), frame.columns
+    )
+
+
+def _from_dataarray(data: xr.DataArray, missing: Missing) -> Source:
+    times, subjects, conditions = (
+        data[name].values if _varies_by_array(data, name) else None
+        for name in ("time", "subject", "condition")
+    )
+    genes, arrays = (data.indexes.get(dim) for dim in data.dims)
+    source = Source(
+        _as_numbers(data.values, missing),
+        genes,
+        None,
+        None,
+        times,
+        subjects,
+        conditions,
+        _annotations(data),
+        data.attrs,
+    )
+    return _with_columns(source, arrays)
+
+
+def _from_anndata(adata: Any) -> Source:
+    """Its observations are the arrays."""
+    limits.check_shape(*adata.shape[::-1])
+    roles = layouts.find_roles(list(map(str, adata.obs.columns)))
+    titles, arrays = list(adata.obs_names), pd.Index(adata.obs_names, dtype=object)
+    if "time" in roles:
+        titles = layouts.time_texts(
+            str(adata.obs.columns[roles["time"]]), adata.obs.iloc[:, roles["time"]]
+        )
+    subjects, conditions = (
+        adata.obs.iloc[:, roles[role]].to_numpy() if role in roles else None
+        for role in ("subject", "condition")
+    )
+    values = adata.to_df().to_numpy(dtype=np.float64).T
+    return Source(
+        values, adata.var_names, arrays, titles, None, subjects, conditions, may_be_renamed=False
+    )
+
+
+def _as_numbers(data: Any, missing: Missing) -> Floats:
+    limits.check_shape(*data.shape)
+    if isinstance(data, np.ndarray):
+        if data.dtype.kind in "iuf":
+            return np.ma.filled(data.astype(np.float64, copy=False), np.nan)
+        data = pd.DataFrame(np.ma.filled(data.astype(object), np.nan))
+    if all(dtype.kind in "iuf" for dtype in data.dtypes):
+        return data.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.column_stack(
+        [
+            parse_column(formats.as_text(cells), data.index, header, missing)
+            for header, cells in data.items()
+        ]
+    )
+
+
+def _as_matrix(data: Any) -> Any:
+    try:
+        matrix = data if type(data) is np.ndarray else np.ma.asarray(data)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Cannot read this {type(data).__name__} as a table: {error}") from None
+    if matrix.ndim not in (1, 2):
+        raise ValueError(
+            f"Expected a table of genes x arrays, but got {type(data).__name__} with "
+            f"{matrix.ndim} dimensions."
+        )
+    return np.atleast_2d(matrix)
+
+
+def _orient(data: xr.DataArray) -> xr.DataArray:
+    if data.ndim == 1 and "gene" not in data.dims:
+        data = data.expand_dims("gene")
+    if data.ndim != 2:
+        raise ValueError(f"Expected the dimensions (gene, array), but got {data.dims}.")
+    timed = data.dims[0] == "time" or ("time" in data.coords and data["time"].dims == data.dims[:1])
+    return data.T if timed or data.dims[1] == "gene" or data.dims[0] == "array" else data
+
+
+def _varies_by_array(data: xr.DataArray, name: str) -> bool:
+    return name in data.coords and data[name].dims == data.dims[1:]
+
+
+def _annotations(data: xr.DataArray) -> dict[str, Any]:
+    taken = {"gene", "array", *data.dims, "time", "subject", "condition"}
+    return {
+        str(name): (("gene", "array")[data.dims.index(coord.dims[0])], coord.values)
+        for name, coord in data.coords.items()
+        if coord.ndim == 1 and name not in taken
+    }

@@ -1,0 +1,1 @@
+"""Results and models in the forms that other tools take."""

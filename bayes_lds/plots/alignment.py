@@ -1,0 +1,97 @@
+"""Series before and after alignment, and their delays."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from bayes_lds.data.results import Result, as_result
+from bayes_lds.model import evenly
+from bayes_lds.plots.style import BLUE, COLOURS, GREY, panels, plain, time_label
+
+_MOST_LINES, _MOST_ROWS, _MOST_NAMED = 20, 300, 30
+
+
+def _first_component(result: xr.DataTree) -> xr.Dataset:
+    if "aligned" not in result.children:
+        raise ValueError("Expected a result of align().")
+    return result["aligned"].to_dataset().isel(component=0, missing_dims="ignore")
+
+
+def aligned_series(fit: Result) -> Figure:
+    """The strongest genes, or each subject's genes projected on the loadings, and the signature."""
+    result = as_result(fit)
+    aligned = _first_component(result)
+    loadings, data, times = (
+        np.nan_to_num(aligned["loading"]),
+        aligned["data"].values,
+        aligned["aligned_time"].values,
+    )
+    if "subject" in aligned.dims:
+        rows = np.arange(aligned.sizes["subject"])
+        series = np.where(
+            np.isnan(data).all(axis=0),
+            np.nan,
+            np.tensordot(loadings, np.nan_to_num(data), 1) / (loadings @ loadings),
+        )
+    else:
+        rows = np.argsort(-np.abs(loadings))[:_MOST_LINES]
+        series = data[rows] / loadings[rows, None]
+    signature, circular = aligned["signature"].values, '"circular"' in result.attrs["model"]
+    figure, (before, after) = panels(1, 2, 9, 3.3, sharey=True)
+    for at, (curve, delay) in enumerate(zip(series, aligned["delay"].values[rows], strict=True)):
+        curve = curve - np.nanmean(curve - signature) if np.isfinite(curve).any() else curve
+        clock = times + delay
+        if circular:
+            clock = times[0] + (clock - times[0] + 1e-9) % (len(times) * (times[1] - times[0]))
+        style = {"color": COLOURS[at % 6], "linewidth": 1, "alpha": 0.7}
+        before.plot(np.sort(clock), curve[np.argsort(clock)], **style)
+        after.plot(times, curve, **style)
+    if "signature_lower" in aligned:
+        after.fill_between(
+            times,
+            aligned["signature_lower"],
+            aligned["signature_upper"],
+            color=GREY,
+            alpha=0.3,
+            linewidth=0,
+        )
+    after.plot(times, signature, color="black", linewidth=2, label="signature")
+    after.legend(frameon=False)
+    before.set(
+        title="As measured", xlabel=time_label(result.attrs), ylabel="on the signature's scale"
+    )
+    after.set(title="Aligned", xlabel=time_label(result.attrs, "time less delay"))
+    return figure
+
+
+def delays(fit: Result) -> Figure:
+    """Each series' posterior over delays, with its mode and, for a few series, its interval."""
+    result = as_result(fit)
+    aligned = _first_component(result)
+    over = aligned["delay"].dims[0]
+    order = np.argsort(aligned["delay"].values, kind="stable")
+    shown = aligned.isel({over: order[evenly(len(order), _MOST_ROWS)]})
+    places = np.arange(shown.sizes[over])
+    named = len(places) <= _MOST_NAMED
+    figure, (axis,) = panels(1, 1, 7, 1.2 + 0.22 * len(places) if named else 4)
+    if "delay_probability" in shown and shown.sizes["shift"] > 1:
+        image = axis.pcolormesh(
+            shown["shift"], places, shown["delay_probability"], cmap="Blues", vmin=0
+        )
+        figure.colorbar(image, label="posterior probability")
+        if named:
+            axis.hlines(places, shown["delay_lower"], shown["delay_upper"], "black", linewidth=1)
+    if named or "delay_probability" not in shown:
+        axis.plot(
+            shown["delay"],
+            places,
+            "o",
+            color="black" if named else BLUE,
+            markersize=4 if named else 1.5,
+        )
+    if named:
+        axis.set_yticks(places, [plain(name) for name in shown[over].values])
+    else:
+        axis.set_yticks([])
+    axis.set(xlabel=time_label(result.attrs, "delay"), ylabel=f"{over}s, by delay")
+    return figure

@@ -1,0 +1,178 @@
+"""One self-contained HTML page about a result."""
+
+import base64
+import io
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from bayes_lds import plots
+from bayes_lds.checks.holdout import self_check
+from bayes_lds.checks.suspect import suspects, worst_cells
+from bayes_lds.data.atomic import atomically
+from bayes_lds.data.results import Result, as_result, observed_course
+from bayes_lds.mixture.profile_mixture import MOST_ARRAYS
+from bayes_lds.model import Generative, Model
+from bayes_lds.report import facts, methods
+
+_READING = ("Read", "Times", "Conditions", "Annotations")
+
+
+@dataclass
+class Section:
+    title: str
+    facts: dict[str, str] = field(default_factory=dict)
+    texts: list[str] = field(default_factory=list)
+    figures: dict[str, Figure] = field(default_factory=dict)  # by caption
+    table: pd.DataFrame | None = None
+
+
+def write_report(
+    fit: Result, path: str | os.PathLike[str], *, data: xr.DataArray | None = None
+) -> None:
+    """Write a page on a result of :func:`impute` or :func:`align`, running its checks.
+
+    ``data`` is the table that was aligned, needed only after one of the poster's methods.
+    """
+    result = as_result(fit)
+    aligned = "method" in result.attrs
+    sections = _alignment(result, data) if aligned else _imputation(result)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayes_lds", "report"), autoescape=True
+    )
+    templates.filters["png"] = _png
+    page = templates.get_template("page.html").render(
+        title="Alignment report" if aligned else "Imputation report",
+        notes=result.attrs["notes"].splitlines(),
+        sections=sections,
+    )
+    with atomically(Path(path).expanduser()) as (scratch,):
+        scratch.write_text(page, encoding="utf-8")
+
+
+def _opening(all_facts: dict[str, str]) -> tuple[Section, Section]:
+    read = {label: text for label, text in all_facts.items() if label in _READING}
+    done = {label: text for label, text in all_facts.items() if label not in (*_READING, "Note")}
+    return Section("What was read", read), Section("What was done", done)
+
+
+def _imputation(result: xr.DataTree) -> list[Section]:
+    (read, done), trust = (
+        _opening(facts.imputation_facts(result)),
+        Section("How far can I trust it?"),
+    )
+    read.figures["Where the gaps are."] = plots.missingness(result)
+    done.figures["Some lively genes, with their gaps filled."] = plots.profiles(result)
+    model, attrs, scores = Model.from_json(result.attrs["model"]), result["imputed"].attrs, None
+    try:
+        scores = self_check(
+            observed_course(result).to_xarray(),
+            model,
+            ci_prob=attrs["ci_prob"],
+            scale=result.attrs["scale"],
+            seed=result.attrs["seed"],
+        )
+    except ValueError as error:
+        trust.texts.append(f"The self-check could not run. {error}")
+    else:
+        own, best = scores.loc[[str(model).removesuffix("()")]].iloc[0], scores.iloc[0]
+        trust.texts.append(
+            f"We hid {own['cells']:,} values that you measured, in the pattern of your real gaps, "
+            f"and filled them. The typical error was {own['rmse']:.3g} on the {attrs['scale']} "
+            "scale, and the "
+            f"{attrs['ci_prob']:.0%} intervals held {own['coverage']:.1%} of them. The most "
+            f"accurate method was {best.name}. This cannot show errors from values that are "
+            "missing because they are low."
+        )
+        trust.table, trust.figures["Error and coverage beside the usual methods."] = (
+            scores,
+            plots.comparison(scores),
+        )
+    if isinstance(model, Generative):
+        trust.figures[
+            "Calibration: the closer to the dashed line, the more honest the intervals."
+        ] = plots.calibration(result)
+    return [
+        read,
+        done,
+        trust,
+        _suspects(result),
+        Section("For your methods section", texts=[methods.imputation_methods(result, scores)]),
+    ]
+
+
+def _suspects(result: xr.DataTree) -> Section:
+    section = Section("What looks wrong?")
+    if result["imputed"].sizes["array"] > MOST_ARRAYS:
+        section.texts.append(
+            f"Measurements are checked only in tables of up to {MOST_ARRAYS} arrays."
+        )
+        return section
+    flags = suspects(result)
+    arrays, cells = flags["arrays"].to_dataset(), worst_cells(flags)
+    odd = ", ".join(map(str, arrays["array"].values[arrays["suspect"].values]))
+    section.facts = {
+        "Suspect arrays": odd or "none",
+        "Suspect values": f"{len(cells):,}" + ", of which the worst are below" * (len(cells) > 10),
+    }
+    section.texts.append(
+        "These stand out from what the rest of the table predicts, with about 5% of false "
+        "alarms. A sharp real response can stand out too. Nothing was changed."
+    )
+    if arrays["p_value"].notnull().any():
+        section.figures[
+            "Each array against its prediction from the others; suspect ones are orange."
+        ] = plots.suspect_arrays(flags)
+    section.table = cells.head(10) if len(cells) else None
+    return section
+
+
+def _alignment(result: xr.DataTree, data: xr.DataArray | None) -> list[Section]:
+    if data is None:
+        data = observed_course(result).to_xarray()
+    (read, done), table = _opening(facts.alignment_facts(result, data)), facts.delay_table(result)
+    done.figures["Before and after alignment."] = plots.aligned_series(result)
+    trust, wrong = (
+        Section("How far can I trust it?", table=table.head(40)),
+        Section("What looks wrong?"),
+    )
+    trust.figures["Delays: later is larger, and only differences mean anything."] = plots.delays(
+        result
+    )
+    if "delay_lower" in table:
+        width = table["delay_upper"] - table["delay_lower"]
+        trust.texts.append(
+            f"A typical {result['aligned'].attrs['ci_prob']:.0%} interval for a delay is "
+            f"{width.median():.3g} {result.attrs.get('time_unit', 'time units')} wide."
+        )
+        vague = table.index[
+            width > 0.5 * (result["aligned/shift"].max() - result["aligned/shift"].min()).item()
+        ]
+        wrong.facts["No clear delay"] = (
+            f"{len(vague):,} {table.index.name}s"
+            + f": {', '.join(map(str, vague[:20]))}" * (0 < len(vague) <= 20)
+        )
+        wrong.texts.append("These show too little of the signature for their timing to be known.")
+    else:
+        trust.texts.append(
+            "This method gives no intervals, and no test for pure noise. The default does."
+        )
+        wrong.texts.append("This method has no checks.")
+    return [
+        read,
+        done,
+        trust,
+        wrong,
+        Section("For your methods section", texts=[methods.alignment_methods(result)]),
+    ]
+
+
+def _png(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=140)
+    return base64.b64encode(buffer.getvalue()).decode()
