@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --compile-bytecode
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint figures benchmark
 
 demo: $(UV)
 	$(RUN) bayes-lds demo
@@ -16,9 +16,19 @@ lint: $(UV)
 	$(RUN) mypy
 	$(RUN) lint-imports --no-cache
 
+# make figures QUICK=1 is a small trial run, which writes only to folders named quick.
+figures: $(UV)
+	for study in phong_singh mispca_studies accuracy low_values multiple_imputation; do \
+	    QUICK=$(QUICK) $(RUN) python experiments/$$study.py || exit 1; done
+	QUICK=$(QUICK) $(RUN) python paper_figs/draw.py
+
+# Timings, for an otherwise idle machine. pymc-extras pins an older PyMC, so it lives apart.
 benchmark: $(UV)
-	$(RUN) python experiments/kalman_speed.py
-	$(RUN) python experiments/mixture_speed.py
+	for study in kalman_speed mixture_speed alignment_speed file_speed sweep; do \
+	    $(RUN) --group peers python experiments/$$study.py || exit 1; done
+	$(UV) venv --quiet --allow-existing .peer
+	$(UV) pip install --quiet --compile-bytecode --python .peer pymc-extras nutpie
+	$(RUN) python experiments/bayes_speed.py .peer/bin/python
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

@@ -9,7 +9,9 @@ from bayes_lds.checks.calibration import calibrate
 from bayes_lds.checks.comparison import compare, leave_one_out
 from bayes_lds.checks.holdout import self_check
 from bayes_lds.checks.pooling import pool
+from bayes_lds.checks.study import run_study
 from bayes_lds.checks.suspect import suspects
+from bayes_lds.data import datasets
 from bayes_lds.data.course import read
 from bayes_lds.data.results import LIBRARY_VERSION, load, save
 from bayes_lds.faces.frames import to_anndata, to_frame, to_mice
@@ -41,6 +43,7 @@ __all__ = [
     "align",
     "calibrate",
     "compare",
+    "datasets",
     "draw",
     "impute",
     "leave_one_out",
@@ -49,6 +52,7 @@ __all__ = [
     "pool",
     "predict",
     "read",
+    "run_study",
     "sample",
     "save",
     "self_check",

@@ -1,7 +1,7 @@
 """Error and coverage on hidden values of nine real data sets, beside the peers' recorded errors."""
 
 import numpy as np
-from timing import holdout_tasks, publish
+from timing import QUICK, holdout_tasks, publish
 
 import bayes_lds as bl
 
@@ -17,6 +17,8 @@ def score(trials, model):
 
 def study():
     for name, gaps, trials, peers in holdout_tasks():
+        if QUICK and gaps != "random5":
+            continue
         rmse, coverage = score(trials, bl.ProfileMixture())
         comparable = "bpca" in peers and "spellman" not in name  # its centred rows were offset
         yield {

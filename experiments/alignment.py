@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from timing import DATA
+from timing import DATA, public
 
 import bayes_lds as bl
 
@@ -37,6 +37,8 @@ def overlap(estimate, signature):
 def delay_coverage(aligned, delays):
     """Of the intervals, once the common shift is taken off."""
     grid, posterior = aligned["shift"].values, aligned["delay_probability"].values
+    if len(grid) == 1:
+        return 1.0
     offsets = np.arange(-len(grid), len(grid)) * (grid[1] - grid[0]) + grid[0] - delays.min()
     places = np.rint((delays[:, None] + offsets - grid[0]) / (grid[1] - grid[0])).astype(int)
     chances = np.take_along_axis(posterior, places.clip(0, len(grid) - 1), axis=1)
@@ -50,11 +52,11 @@ def delay_coverage(aligned, delays):
 
 def influenza():
     """The symptomatic subjects, and when their interferon genes pass half their rise."""
-    data = bl.read(DATA / "huang2011_h3n2.tsv.gz")
-    sheet = pd.read_csv(DATA / "huang2011_h3n2.subjects.tsv", sep="\t", dtype=str)
-    data = data.isel(array=np.isin(data["subject"], sheet["rep"][sheet["condition"] == "sx"]))
+    if (data := public("huang")) is None:
+        return None
+    data = data.isel(array=data["condition"].values == "sx")
     onsets = {}
-    for subject, curve in data.sel(gene=INTERFERON).mean("gene").dropna("array").groupby("subject"):
+    for subject, curve in data.sel(gene=INTERFERON).mean("gene").sortby("time").groupby("subject"):
         rise, times = curve.values - curve.values[0], curve["time"].values
         at = np.argmax(rise >= rise.max() / 2)
         onsets[subject] = np.interp(rise.max() / 2, rise[at - 1 : at + 1], times[at - 1 : at + 1])

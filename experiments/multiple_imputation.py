@@ -7,7 +7,7 @@ control contrast at the last time. A second study estimates the correlation betw
 
 import numpy as np
 from scipy import stats
-from timing import publish
+from timing import QUICK, publish
 
 import bayes_lds as bl
 
@@ -96,5 +96,7 @@ def correlation_study(n_tables=400, n_genes=200, seed=0):
 
 
 if __name__ == "__main__":
-    pairs = zip(study(), correlation_study(), strict=True)
+    pairs = zip(
+        study(2000 if QUICK else 20_000), correlation_study(20 if QUICK else 400), strict=True
+    )
     publish("multiple_imputation", [row | {"correlation_coverage_90": c} for row, c in pairs])

@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, memory, the hold-out tasks, and writing a result table."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -10,7 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-RESULTS = Path(__file__).parent / "results"
+import bayes_lds as bl
+
+QUICK = bool(os.environ.get("QUICK"))  # small sizes, written apart from the committed tables
+RESULTS = Path(__file__).parent / ("quick" if QUICK else "results")
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -23,6 +27,17 @@ def median_seconds(call, repeats=7):
         call()
         seconds.append(time.perf_counter() - start)
     return float(np.median(seconds))
+
+
+def public(name, *arguments):
+    """One of bl.datasets, or None (and a word on why) if it cannot be had."""
+    if (DATA / "originals").exists():
+        os.environ.setdefault("BAYES_LDS_DATA", str(DATA / "originals"))
+    try:
+        return getattr(bl.datasets, name)(*arguments)
+    except ValueError as error:
+        print(f"Skipping a study; its committed table stands. {error}")
+        return None
 
 
 _MEMORY_PROBE = """
@@ -66,4 +81,5 @@ def publish(name, rows):
     """Print a table, and write it to results/NAME.tsv."""
     table = pd.DataFrame(rows)
     print(table.to_string(index=False, float_format="{:.4g}".format))
+    RESULTS.mkdir(exist_ok=True)
     table.to_csv(RESULTS / f"{name}.tsv", sep="\t", index=False, float_format="%.4g")

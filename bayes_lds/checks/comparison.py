@@ -1,5 +1,6 @@
 """Rank fits by how well they predict values that they have not seen."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Literal
 
@@ -15,6 +16,7 @@ from bayes_lds.data.scale import Scale
 from bayes_lds.model import Generative, Model
 from bayes_lds.numerics.compiled import Floats
 from bayes_lds.numerics.parallel import report
+from bayes_lds.numerics.rows import ordinary_rows, row_moments
 
 _FOLDS = 10
 _FEWEST_PAST_TIMES, _MOST_FORECASTS = 4, 12
@@ -67,7 +69,8 @@ def compare(
     -------
     DataFrame
         As from ``az.compare``, with stacking weights. Terms are summed by gene before standard
-        errors are taken, and only cells that every fit can predict are counted.
+        errors are taken, and only cells that every fit can predict are counted. Constant genes and
+        those with a wild value are left out, and a warning says if one gene decides the ranking.
     """
     import arviz as az  # takes seconds to import
 
@@ -84,6 +87,10 @@ def compare(
         ]
     )
     common = np.isfinite(cells).all(axis=0)
+    # No model has learned from a gene with a wild value, and it alone would decide the ranking.
+    first = next(iter(results.values()))
+    variance = row_moments(Scale.from_attrs(first.attrs).forward(observed_course(first).values))[2]
+    common[~np.isin(np.arange(len(variance)), ordinary_rows(variance))] = False
     if not common.any():
         raise ValueError("There is no value that all of these fits can predict from the others.")
     terms = np.where(common, cells, 0).sum(axis=2)[:, common.any(axis=1)]
@@ -107,13 +114,22 @@ def compare(
         )
 
     relative = dict(zip(results, terms - terms.max(axis=0), strict=True))
-    table = az.compare({name: as_elpd(each) for name, each in relative.items()}, round_to="none")
+    with np.errstate(all="ignore"):  # these weights may underflow, and are replaced
+        table = az.compare(
+            {name: as_elpd(each) for name, each in relative.items()}, round_to="none"
+        )
     steady = az.compare(
         {name: as_elpd(np.maximum(each, -30)) for name, each in relative.items()}, round_to="none"
     )
     table["weight"] = steady["weight"]
     table["elpd"] = pd.Series(terms.sum(axis=1), list(results))
     table["se"] = pd.Series(terms.std(axis=1) * np.sqrt(terms.shape[1]), list(results))
+    lead = relative[table.index[0]] - relative[table.index[1]]
+    if n_genes >= 20 and lead.max() > max(lead.sum(), 20):
+        gene = np.asarray(first["imputed/gene"])[common.any(axis=1)][np.argmax(lead)]
+        warnings.warn(
+            f"{table.index[0]!r} ranks first only because of gene {gene!r}.", stacklevel=2
+        )
     table.attrs = {"leave_out": leave_out, "n_cells": int(common.sum()), "n_genes": n_genes}
     return table.drop(columns=["p", "diag_elpd"])
 

@@ -91,7 +91,7 @@ def align(
             write_tables({output: delays.reset_index()}, result.attrs)
     written = ", ".join(map(str, filter(None, [output, report])))
     print_facts(alignment_facts(result, data) | ({"Wrote": written} if written else {}))
-    print_table(delays.head(25), "Delays" if len(delays) <= 25 else "The first 25 delays")
+    print_table(delays.head(25).round(3), "Delays" if len(delays) <= 25 else "The first 25 delays")
 
 
 def _selected(data: xr.DataArray, names: list[str] | None) -> xr.DataArray:

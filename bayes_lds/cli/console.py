@@ -22,7 +22,11 @@ _QUIET_SECONDS = 0.5
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Show the library's progress on standard error, once the work has proved long."""
-    bars, tasks, began = Progress(console=errors), dict[str, TaskID](), time.monotonic()
+    bars, tasks, began = (
+        Progress(console=errors, transient=errors.is_terminal),
+        dict[str, TaskID](),
+        time.monotonic(),
+    )
 
     def update(task: str, done: int, total: int) -> None:
         if task not in tasks:
@@ -39,6 +43,8 @@ def progress_bars() -> Iterator[None]:
         yield
     finally:
         progress_listener.reset(token)
+        for task in tasks.values():
+            bars.update(task, completed=1, total=1)
         if tasks:
             bars.stop()
 

@@ -15,7 +15,14 @@ from bayes_lds.data.sheets import describe_arrays
 from bayes_lds.numerics.compiled import Floats, Ints, frozen
 
 DIMS = ("gene", "array")
-LAYOUT_ATTRS = ("label_columns", "orientation", "separator", "decimal", "time_unit")
+LAYOUT_ATTRS = (
+    "label_columns",
+    "orientation",
+    "unused_columns",
+    "separator",
+    "decimal",
+    "time_unit",
+)
 
 type Data = Any  # a DataArray, DataFrame, NumPy or masked array, nested list, or path
 

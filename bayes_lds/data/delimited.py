@@ -16,6 +16,7 @@ from bayes_lds.data.headers import parse_header
 
 SEPARATORS = "\t;,|"
 GENE_HEADER = r"(gene|probe|protein|feature|orf|id|name|symbol)s?([ _.]?(id|name|symbol|ref|set))*"
+TWO_HEADERS = "it seems to have two header rows. Join them into one, with headers such as WT_0h_r1."
 _SAMPLE_LINES, _LONGEST_LINE = 200, 2**23
 
 
@@ -69,6 +70,8 @@ def _find_layout(lines: list[str]) -> Layout:
     trailing = not any(row[-1].strip() for row in rows if len(row) == width)
     for number, row in enumerate(rows):
         cells = [cell.strip() for cell in row]
+        if len(cells) == width and not cells[0] and any(cells) and "" in cells[1:-1]:
+            raise ValueError(TWO_HEADERS)  # merged cells leave blanks
         if len(cells) < width - 1 or _is_title(cells, rows[number + 1 :], width):
             continue
         # One cell short: R leaves out the gene column's header, or the rows end in a separator.
@@ -102,7 +105,9 @@ def _split(content: bytes, layout: Layout) -> Any:
     ragged = []
 
     def on_ragged(row: Any) -> str:
-        if row.text.strip(layout.separator + " ") and not row.text.startswith("#"):
+        if row.text.strip(layout.separator + " ") and not (
+            (row.text.startswith("#") and row.actual_columns == 1) or row.text.startswith("# ")
+        ):
             ragged.append(row)
         return "error" if ragged else "skip"
 

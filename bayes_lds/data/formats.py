@@ -60,18 +60,19 @@ def open_columns(path: Path, sheet: str | None = None) -> Columns:
     return columns
 
 
+def counts_rows(frame: pd.DataFrame) -> bool:
+    """Whether the index only numbers the rows, and a column names them."""
+    first = str(frame.columns[0])
+    labels = frame.dtypes.iloc[0].kind not in "iuf" or (
+        first.isidentifier() and not re.search(r"\d", first)
+    )
+    return frame.index.dtype.kind in "iu" and frame.index.name is None and labels
+
+
 def from_frame(frame: pd.DataFrame) -> Columns:
-    """The index names the genes, unless it only counts rows and the first column is text."""
     cells = [each if each.dtype.kind in "iuf" else as_text(each) for _, each in frame.items()]
     headers = [str(header) for header in frame.columns]
-    if (
-        isinstance(frame.index, pd.RangeIndex)
-        and frame.index.name is None
-        and (
-            not isinstance(cells[0], pd.Series)
-            or (headers[0].isidentifier() and not any(map(str.isdigit, headers[0])))
-        )
-    ):
+    if counts_rows(frame):
         return Columns(headers, cells)
     return Columns(
         [str(frame.index.name or "gene"), *headers],

@@ -1,6 +1,7 @@
 """Read times, subjects and conditions from column headers such as ``30min`` or ``WT_2h_rep1``."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -72,8 +73,8 @@ def convert_times(times: Floats, unit: str | None, to: str | None) -> Floats:
 
 
 def refuse_times_as_rows(corner: object, rows: Sequence[object], headers: Sequence[object]) -> None:
-    timed = re.fullmatch(
-        r"(times?|time ?points?|hours?|minutes?|days?|samples?)\b.*", str(corner), re.I
+    timed: object = re.fullmatch(
+        r"(times?|time ?points?|hours?|minutes?|days?|samples?|t)(?![a-z0-9]).*", str(corner), re.I
     )
     if len(rows) > 2 and all(
         is_clearly_time(str(row).split("_")[0]) and not re.fullmatch(r"[xt]\d+", str(row), re.I)
@@ -142,8 +143,19 @@ def _times(headers: Sequence[str], parsed: list[Header]) -> tuple[list[float], s
         raise ValueError(
             f"Cannot read a time from the column headers {show(unclear)}. Head each column like "
             "'30', '30min' or '30_r2'; or give one time per column with times=, or a sample sheet "
-            "with samples= (--times and --samples on the command line). If genes are the columns, "
+            "with samples= (--times and --samples on the command line). Drop columns that are "
+            "neither arrays nor text. If genes are the columns, "
             "pass transpose=True (--transpose)."
+        )
+    lettered = [
+        match.groups()
+        for each in headers
+        if (match := re.fullmatch(r"([a-z]+)(\d+)", each.lower()))
+    ]
+    if len({letters for letters, number in lettered if number == "1"}) > 1:
+        raise ValueError(
+            f"The headers {show(headers)} seem to count samples in groups. Give the times with "
+            "times= (--times on the command line)."
         )
     units = {header.unit for header in parsed if header.unit}
     if len(units) > 1 and any(header.time and not header.unit for header in parsed):
@@ -174,12 +186,22 @@ def _subjects(headers: Sequence[str], parsed: list[Header]) -> list[str] | None:
 def _conditions(parsed: list[Header]) -> list[str] | None:
     if not any(header.condition for header in parsed):
         return None
+    # A word that only one array has names the sample ("WT_0h_S1"), not its condition.
+    words = [re.split(r"[\s_]+", header.condition) for header in parsed]
+    counts = Counter(word.casefold() for each in words for word in set(each))
+    many_times = len({header.time for header in parsed}) > 1
+    names = [
+        "_".join(
+            w for w in each if counts[w.casefold()] > 1 or not (many_times and re.search(r"\d", w))
+        )
+        for each in words
+    ]
     spelling: dict[str, str] = {}  # "WT" and "wt" are one condition
-    names = [spelling.setdefault(each.condition.casefold(), each.condition) for each in parsed]
-    times = {(name, header.time, header.unit) for name, header in zip(names, parsed, strict=True)}
-    if len(times) == len(spelling) and len({header.time for header in parsed}) > 1:
-        return None  # no label spans two times, so they name samples ("0h_S1", "2h_S2")
-    return [name or "unnamed" for name in names]
+    return (
+        [spelling.setdefault(name.casefold(), name) or "unnamed" for name in names]
+        if any(names)
+        else None
+    )
 
 
 def refuse_renamed_repeats(headers: Sequence[str]) -> None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from bayes_lds.data.design import Design
 from bayes_lds.numerics.compiled import Bools, Floats
-from bayes_lds.numerics.rows import row_moments
+from bayes_lds.numerics.rows import row_moments, typical_variance
 
 FEWEST_LEFT = 2
 
@@ -34,3 +35,31 @@ def like_real_gaps(values: Floats, least_rate: float, rng: np.random.Generator) 
         if hidden.any()
         else hideable(values, rng.random(values.shape) < least_rate + 1 / values.size)
     )
+
+
+def _random(values: Floats, design: Design, rate: float, rng: np.random.Generator) -> Bools:
+    return rng.random(values.shape) < rate
+
+
+def _runs(values: Floats, design: Design, rate: float, rng: np.random.Generator) -> Bools:
+    """Three neighbouring arrays of a subject, cut short at its ends."""
+    hidden, order = np.empty(values.shape, bool), np.argsort(design.times, kind="stable")
+    for series in range(design.series.max() + 1):
+        columns = order[design.series[order] == series]
+        starts = rng.random((len(values), len(columns) + 2)) < 1 - (1 - rate) ** (1 / 3)
+        hidden[:, columns] = starts[:, 2:] | starts[:, 1:-1] | starts[:, :-2]
+    return hidden
+
+
+def _arrays(values: Floats, design: Design, rate: float, rng: np.random.Generator) -> Bools:
+    live = np.flatnonzero(~np.isnan(values).all(axis=0))
+    return np.isin(np.arange(len(design)), rng.permutation(live)[: max(round(rate * len(live)), 1)])
+
+
+def _low(values: Floats, design: Design, rate: float, rng: np.random.Generator) -> Bools:
+    """A soft detection limit: the lowest values, once blurred by a typical gene's spread."""
+    blurred = values + rng.normal(0, np.sqrt(typical_variance(row_moments(values))), values.shape)
+    return blurred < np.nanquantile(blurred, rate)
+
+
+PATTERNS = {"random": _random, "runs": _runs, "arrays": _arrays, "low": _low}

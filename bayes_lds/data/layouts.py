@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,21 +12,12 @@ import pyarrow.compute as pc
 
 from bayes_lds.data import limits
 from bayes_lds.data.cells import Missing, parse_column
-from bayes_lds.data.delimited import GENE_HEADER, Columns
+from bayes_lds.data.delimited import TWO_HEADERS, Columns
 from bayes_lds.data.formats import as_text
 from bayes_lds.data.headers import parse_header, refuse_times_as_rows, show
+from bayes_lds.data.roles import candidates, find_roles, time_texts
 from bayes_lds.numerics.compiled import Floats
 
-ROLES = {
-    "gene": GENE_HEADER,
-    "time": (
-        r"(time|time[ _.]?point|hours?|minutes?|days?|zt|ct)"
-        r"([ _.]*[(\[]?(?P<unit>s|min|h|hr|hours?|d|days?)[)\]]?)?"
-    ),
-    "value": r"values?|expression|expr|counts?|intensity|abundance|signal|tpm|fpkm|log2.*",
-    "subject": r"subject|replicate|rep|patient|donor|individual",
-    "condition": r"condition|treatment|group|genotype",
-}
 _NUMERIC_ANNOTATION = (
     r"gweight|gorder|gid|(gene[ _.]?)?length|chr(om(osome)?)?|start|end|entrez.*"
     r"|(.*[ _.]|gene)id|name|description|identifier"
@@ -48,6 +40,7 @@ _RESERVED = {
     "loading",
     "period",
 }
+ARRAY_ROLES = ("time", "subject", "condition")
 _SAMPLE = 200
 
 
@@ -62,39 +55,27 @@ class Matrix(NamedTuple):
     conditions: Any = None
 
 
-def find_roles(headers: list[str]) -> dict[str, int]:
-    """The first column whose header names each role."""
-    found = {
-        role: [at for at, h in enumerate(headers) if re.fullmatch(pattern, h.strip(), re.I)]
-        for role, pattern in ROLES.items()
-    }
-    return {role: places[0] for role, places in found.items() if places}
-
-
 def has_labels(headers: list[str]) -> bool:
     """Whether some of these columns are named as labels rather than arrays."""
-    return bool(find_roles(headers)) or any(
+    return bool(candidates(headers)) or any(
         re.fullmatch(_NUMERIC_ANNOTATION, each, re.I) for each in headers
     )
 
 
-def time_texts(header: str, cells: Any) -> list[str]:
-    """A column of times as headers would give them, with the unit that its own header names."""
-    match = re.fullmatch(ROLES["time"], header.strip(), re.I)
-    unit = (match["unit"] or "") if match else ""
-    return [
-        text + unit * text[-1:].isdigit()
-        for text in pc.utf8_trim_whitespace(as_text(cells)).to_pylist()
-    ]
-
-
 def to_matrix(columns: Columns, missing: Missing, transpose: bool) -> Matrix:
-    columns, roles = _without_blanks(columns), find_roles(columns.headers)
+    columns, roles = _without_blanks(columns), candidates(columns.headers)
     if not len(columns.cells[0]):
         raise ValueError("there is a header but no genes under it.")
     attrs = {"separator": columns.separator, "decimal": _decimal_mark(columns)}
     if {"time", "value"} <= set(roles) and not transpose:
-        return _long(columns, find_roles(columns.headers), missing, attrs)
+        return _long(
+            columns, find_roles(columns.headers, ("gene", "value", *ARRAY_ROLES)), missing, attrs
+        )
+    if "time" in roles and roles["time"] != [0] and not transpose:
+        raise ValueError(
+            f"the columns {show(columns.headers)} look like a long table's. Head its column of "
+            "values 'value'."
+        )
     return (_transposed if transpose else _wide)(columns, missing, attrs)
 
 
@@ -124,12 +105,7 @@ def _wide(columns: Columns, missing: Missing, attrs: dict[str, str]) -> Matrix:
     values = np.array(
         [_numbers(cells[k], genes, headers[k], missing, attrs["decimal"]) for k in arrays]
     ).T
-    safe = [
-        h
-        if re.fullmatch(r"[^\W\d][\w .-]*", h) and h not in _RESERVED and headers.count(h) == 1
-        else f"column_{k + 1}"
-        for k, h in enumerate(headers)
-    ]
+    safe = _coordinate_names(headers)
     annotations = {safe[k]: ("gene", _names(cells[k]).to_numpy()) for k in notes}
     others = sorted([(at, headers[at], "gene"), *((k, headers[k], safe[k]) for k in notes)])
     chosen = [headers[k] for k in arrays]
@@ -140,66 +116,54 @@ def _wide(columns: Columns, missing: Missing, attrs: dict[str, str]) -> Matrix:
 
 
 def _transposed(columns: Columns, missing: Missing, attrs: dict[str, str]) -> Matrix:
-    headers, cells, roles = columns.headers, columns.cells, find_roles(columns.headers)
-    described = {role: roles[role] for role in ("time", "subject", "condition") if role in roles}
-    kept, labels = (
-        [k for k in range(1, len(headers)) if k not in described.values()],
-        _names(cells[0]),
-    )
+    headers, cells, labels = columns.headers, columns.cells, _names(columns.cells[0])
+    # A gene may be named like a role ("rep"), but its values are not labels.
+    described = {
+        role: at
+        for role, at in find_roles(headers, ARRAY_ROLES).items()
+        if role == "time"
+        or not any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", each) for each in _names(cells[at]))
+    }
+    kept = [k for k in range(1, len(headers)) if k not in described.values()]
     limits.check_shape(len(kept), len(labels))
     rows = [
         _numbers(cells[k], [headers[k]] * len(labels), headers[k], missing, attrs["decimal"])
         for k in kept
     ]
-    at = described.get("time", 0)
+    at, others = described.get("time", 0), sorted({0, *described.values()})
     subjects, conditions = (
         _names(cells[described[role]]) if role in described else None
         for role in ("subject", "condition")
     )
-    others = [
-        (k, headers[k], name)
-        for name, k in [("array", 0), *described.items()]
-        if k or name == "array"
-    ]
-    attrs |= {"orientation": "transposed", "label_columns": json.dumps(sorted(others))}
-    genes = pd.Index([headers[k] for k in kept], dtype=object)
-    return Matrix(
-        np.array(rows),
-        genes,
-        list(labels),
+    safe = _coordinate_names(headers)
+    annotations = {safe[k]: ("array", _names(cells[k]).to_numpy()) for k in others}
+    attrs |= {
+        "orientation": "transposed",
+        "label_columns": json.dumps([(k, headers[k], safe[k]) for k in others]),
+    }
+    genes, times = (
+        pd.Index([headers[k] for k in kept], dtype=object),
         time_texts(headers[at], cells[at]),
-        {},
-        attrs,
-        subjects,
-        conditions,
+    )
+    return Matrix(
+        np.array(rows), genes, list(labels), times, annotations, attrs, subjects, conditions
     )
 
 
 def _long(
     columns: Columns, roles: dict[str, int], missing: Missing, attrs: dict[str, str]
 ) -> Matrix:
-    roles = {"gene": min(set(range(len(columns.headers) + 1)) - set(roles.values()))} | roles
-    if roles["gene"] == len(columns.headers):
+    headers, cells = columns.headers, columns.cells
+    roles = {"gene": min(set(range(len(headers) + 1)) - set(roles.values()))} | roles
+    if roles["gene"] == len(headers):
         raise ValueError("a long table needs a column of gene names beside its times and values.")
-    keys = pd.DataFrame(
-        {role: _names(columns.cells[at]) for role, at in roles.items() if role != "value"}
-    )
-    keys["time"] = time_texts(columns.headers[roles["time"]], columns.cells[roles["time"]])
+    keys = pd.DataFrame({role: _names(cells[at]) for role, at in roles.items() if role != "value"})
+    keys["time"] = time_texts(headers[roles["time"]], cells[roles["time"]])
     numbers = _numbers(
-        columns.cells[roles["value"]],
-        keys["gene"],
-        columns.headers[roles["value"]],
-        missing,
-        attrs["decimal"],
+        cells[roles["value"]], keys["gene"], headers[roles["value"]], missing, attrs["decimal"]
     )
     keys["repeat"] = keys.groupby(list(keys), sort=False).cumcount()
-    unknown = [h for k, h in enumerate(columns.headers) if k not in roles.values()]
-    if keys["repeat"].any() and unknown and "subject" not in roles:
-        raise ValueError(
-            f"a gene has several rows at one time. If one of {show(unknown)} tells them apart, "
-            "head it 'subject' or 'condition'; otherwise drop those columns."
-        )
-    rows, genes = pd.factorize(keys.pop("gene"))
+    repeats, (rows, genes) = keys["repeat"].any(), pd.factorize(keys.pop("gene"))
     places, arrays = pd.factorize(pd.MultiIndex.from_frame(keys))
     limits.check_shape(len(genes), len(arrays))
     values, arrays = (
@@ -207,19 +171,51 @@ def _long(
         arrays.set_names(list(keys)).to_frame(index=False),
     )
     values[rows, places] = numbers
-    headers = ["_".join(parts) for parts in arrays.drop(columns="repeat").itertuples(index=False)]
-    others = sorted((at, columns.headers[at], role) for role, at in roles.items())
-    attrs |= {"orientation": "long", "label_columns": json.dumps(others)}
+
+    # Every other column that describes genes or arrays comes back in the output.
+    safe, annotations, dropped = _coordinate_names(headers), {}, []
+    labels = [(roles[role], headers[roles[role]], role) for role in ("gene", "value")]
+    for k in sorted(set(range(len(headers))) - {roles["gene"], roles["value"]}):
+        texts = _names(cells[k]).to_numpy()
+        firsts = {
+            dim: texts[np.unique(codes, return_index=True)[1]]
+            for dim, codes in [("gene", rows), ("array", places)]
+        }
+        dim = "gene" if (firsts["gene"][rows] == texts).all() else "array"
+        if dim == "array" and repeats and k not in roles.values():
+            raise ValueError(
+                f"a gene has several rows at one time. If {headers[k]!r} tells them apart, head "
+                "it 'subject' or 'condition'; otherwise drop it."
+            )
+        if dim == "gene" or k in roles.values() or (firsts["array"][places] == texts).all():
+            annotations[safe[k]] = (dim, firsts[dim])
+            labels.append((k, headers[k], safe[k]))
+        else:
+            dropped.append(headers[k])
+    attrs |= {"orientation": "long", "label_columns": json.dumps(sorted(labels))}
+    attrs |= {"unused_columns": ", ".join(dropped)} if dropped else {}
+    names = ["_".join(parts) for parts in arrays.drop(columns="repeat").itertuples(index=False)]
     return Matrix(
         values,
         pd.Index(genes, dtype=object),
-        headers,
+        names,
         list(arrays["time"]),
-        {},
+        annotations,
         attrs,
         arrays.get("subject"),
         arrays.get("condition"),
     )
+
+
+def _coordinate_names(headers: list[str]) -> list[str]:
+    """Each header itself, where that can name a coordinate of a result."""
+    counts = Counter(headers)
+    return [
+        h
+        if re.fullmatch(r"[^\W\d][\w .-]*", h) and h not in _RESERVED and counts[h] == 1
+        else f"column_{k + 1}"
+        for k, h in enumerate(headers)
+    ]
 
 
 def _share_of_numbers(cells: Any, missing: Missing) -> float:
@@ -278,6 +274,12 @@ def _refuse_misplaced_labels(
 ) -> None:
     """Without a header line or a column of names, or on its side, a table would be misread."""
     refuse_times_as_rows(corner, genes, headers)
+    if (
+        len(genes) > 1
+        and genes[1]
+        and (not genes[0] or genes[0].lower() in ("gene", "probe", "id"))
+    ):
+        raise ValueError(TWO_HEADERS)
     if re.search("[\r\n]", "".join(genes)):
         broken = next(name for name in genes if re.search("[\r\n]", name))
         raise ValueError(f"the gene name {broken[:40]!r} spans lines. Check for a stray quote.")

@@ -76,7 +76,10 @@ def as_result(result: Result) -> xr.DataTree:
 def observed_course(result: xr.DataTree) -> TimeCourse:
     """The data that a result was made from: its estimates, less the filled gaps."""
     if "imputed" not in result.children:
-        raise ValueError("This result has no 'imputed' group; make one with impute().")
+        raise ValueError(
+            "This result does not hold its data. Use one from impute(), sample(), or align() "
+            "with method='bayes'."
+        )
     imputed = result["imputed"]
     if imputed.sizes.get("array") != imputed.attrs["n_arrays"] or "gene" not in imputed.sizes:
         raise ValueError(

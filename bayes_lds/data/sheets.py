@@ -7,7 +7,8 @@ import pandas as pd
 
 from bayes_lds.data.formats import as_text, from_frame, open_columns
 from bayes_lds.data.headers import show
-from bayes_lds.data.layouts import find_roles, time_texts
+from bayes_lds.data.layouts import ARRAY_ROLES
+from bayes_lds.data.roles import find_roles, time_texts
 
 
 def describe_arrays(sheet: Any, headers: list[str]) -> dict[str, list[str]]:
@@ -23,11 +24,7 @@ def describe_arrays(sheet: Any, headers: list[str]) -> dict[str, list[str]]:
         raise ValueError(
             f"The sample sheet must list each array once, and does not for {show(absent)}."
         )
-    roles = {
-        role: at
-        for role, at in find_roles(columns.headers).items()
-        if role in ("time", "subject", "condition")
-    }
+    roles = find_roles(columns.headers, ARRAY_ROLES)
     if not roles:
         raise ValueError(
             "The sample sheet has no column 'time', 'subject' or 'condition', only "
@@ -37,5 +34,17 @@ def describe_arrays(sheet: Any, headers: list[str]) -> dict[str, list[str]]:
         texts[roles["time"]] = time_texts(
             columns.headers[roles["time"]], columns.cells[roles["time"]]
         )
+    # A column that splits would-be replicates into a few groups is probably a condition.
+    states = list(zip(*(texts[at] for at in roles.values()), strict=True))
+    for at in (
+        set(range(len(texts))) - set(roles.values()) if "time" in roles and len(roles) == 1 else []
+    ):
+        if len(set(texts[at])) <= len(names) / 2 and len(
+            set(zip(states, texts[at], strict=True))
+        ) > len(set(states)):
+            raise ValueError(
+                f"In the sample sheet, {columns.headers[at]!r} tells apart arrays of one time. "
+                "Head it 'subject' or 'condition', or drop it."
+            )
     rows = {name: row for row, name in enumerate(names)}
     return {role: [texts[at][rows[header]] for header in headers] for role, at in roles.items()}

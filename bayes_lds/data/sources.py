@@ -14,6 +14,7 @@ from bayes_lds.data import formats, layouts, limits
 from bayes_lds.data.cells import Missing, parse_column
 from bayes_lds.data.delimited import Columns
 from bayes_lds.data.headers import refuse_times_as_rows
+from bayes_lds.data.roles import find_roles, time_texts
 from bayes_lds.numerics.compiled import Floats
 
 
@@ -58,7 +59,9 @@ def _from_file(path: Path, missing: Missing, transpose: bool, sheet: str | None)
             limits.check_shape(*backed.shape[::-1])
             return _from_anndata(backed.to_memory())
         return _from_columns(formats.open_columns(path, sheet), missing, transpose)
-    except formats.READ_ERRORS as error:
+    except (FileNotFoundError, PermissionError):
+        raise
+    except (*formats.READ_ERRORS, OSError) as error:
         raise ValueError(f"{path}: {error}") from None
 
 
@@ -103,7 +106,7 @@ def _from_frame(frame: pd.DataFrame, missing: Missing, transpose: bool) -> Sourc
             replace(source, genes=frame.index)
             if len(source.values) == len(frame)
             and not transpose
-            and not isinstance(frame.index, pd.RangeIndex)
+            and not formats.counts_rows(frame)
             and "orientation" not in source.attrs
             else source
         )
@@ -137,12 +140,10 @@ def _from_dataarray(data: xr.DataArray, missing: Missing) -> Source:
 def _from_anndata(adata: Any) -> Source:
     """Its observations are the arrays."""
     limits.check_shape(*adata.shape[::-1])
-    roles = layouts.find_roles(list(map(str, adata.obs.columns)))
+    roles = find_roles(list(map(str, adata.obs.columns)), layouts.ARRAY_ROLES)
     titles, arrays = list(adata.obs_names), pd.Index(adata.obs_names, dtype=object)
     if "time" in roles:
-        titles = layouts.time_texts(
-            str(adata.obs.columns[roles["time"]]), adata.obs.iloc[:, roles["time"]]
-        )
+        titles = time_texts(str(adata.obs.columns[roles["time"]]), adata.obs.iloc[:, roles["time"]])
     subjects, conditions = (
         adata.obs.iloc[:, roles[role]].to_numpy() if role in roles else None
         for role in ("subject", "condition")

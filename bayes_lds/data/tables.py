@@ -54,6 +54,10 @@ def write_tables(
                     _write_workbook(columns, target)
                 case ".parquet":
                     names, cells = zip(*columns, strict=True)
+                    if len(set(names)) < len(names):
+                        raise ValueError(
+                            "Parquet cannot hold repeated headers. Write .tsv instead."
+                        )
                     extra("pyarrow.parquet", "").write_table(
                         pa.Table.from_arrays(
                             [pa.array(each, from_pandas=True) for each in cells], list(names)
@@ -71,11 +75,11 @@ def _laid_out(matrix: xr.DataArray, layout: Mapping[Any, Any]) -> Named:
         layout.get("orientation"),
     )
     if orientation == "long":
-        cells = {
-            name: matrix[name].broadcast_like(matrix).transpose(*matrix.dims)
-            for name in ("gene", "time", "subject", "condition")
+        sizes = dict(matrix.sizes)
+        spread = {
+            name: (matrix if name == "value" else matrix[name]).variable for _, _, name in labels
         }
-        return [(header, cells.get(name, matrix).values.ravel()) for _, header, name in labels]
+        return [(header, spread[name].set_dims(sizes).values.ravel()) for _, header, name in labels]
     matrix = matrix.T if orientation == "transposed" else matrix
     columns = list(zip(map(str, matrix[matrix.dims[1]].values), matrix.values.T, strict=True))
     for position, header, name in labels:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayes_lds import verbs
 from bayes_lds.data.course import as_course
+from bayes_lds.data.headers import parse_header
 from bayes_lds.model import as_generative
 from bayes_lds.numerics.compiled import Floats
 
@@ -40,12 +41,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         values = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         design = {"times": self.times, "subjects": self.subjects, "conditions": self.conditions}
-        if hasattr(X, "columns") and self.times is None:
-            try:
-                read = as_course(X[:1], **design).design
-                design = {f"{name}s": each for name, (_, each) in read.coords().items()}
-            except ValueError:  # feature names need not be times
-                pass
+        headers = list(map(str, getattr(X, "columns", [])))
+        if (
+            self.times is None
+            and sum(parse_header(each).time is not None for each in headers) > len(headers) / 2
+        ):
+            read = as_course(X, **design).design
+            design = {f"{name}s": each for name, (_, each) in read.coords().items()}
         model = None if self.model is None else as_generative(self.model)
         self.result_ = verbs.impute(values, model, scale=self.scale, seed=0, **design)
         return self

@@ -38,7 +38,7 @@ def gene_logs(
     root = _cholesky([[pt.sum(factors[:, i] * factors[:, j]) for j in p] for i in p])
     half = [[sum(precision[i, k] * root[k][j] for k in p[j:]) for j in p] for i in p]
     inner = _cholesky(
-        [[(i == j) + sum(root[k][i] * half[k][j] for k in p[i:]) for j in p] for i in p]
+        [[float(i == j) + sum(root[k][i] * half[k][j] for k in p[i:]) for j in p] for i in p]
     )
     away = [pull[i] - sum(precision[i, j] * centre[j] for j in p) for i in p]
     standard: list[Any] = []

@@ -10,6 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 
+from bayes_lds.lds.replicate import first_values
 from bayes_lds.mispca import em
 from bayes_lds.mispca.alignment import Alignment
 from bayes_lds.mispca.loadings import Responders
@@ -17,6 +18,7 @@ from bayes_lds.mispca.summary import Axes, subject_labels
 from bayes_lds.model import Chains, evenly
 from bayes_lds.numerics.compiled import Floats
 from bayes_lds.numerics.parallel import THREADS, progress_listener, single_threaded_blas
+from bayes_lds.numerics.statespace import make_schedule
 
 _AVERAGED_DRAWS = 100
 
@@ -28,7 +30,7 @@ class Sampled(NamedTuple):
 
 
 @single_threaded_blas()
-def sample_shifts(alignment: Alignment, chains: Chains) -> Sampled:
+def sample_shifts(alignment: Alignment, chains: Chains, log_jacobian: Floats) -> Sampled:
     """NUTS for the signature and the noise, under the priors that EM learned."""
     if alignment.estimate.waves.shape[:2] != (1, 1):
         raise ValueError("sample takes MisPCA of rank 1. align gives intervals for any rank.")
@@ -63,7 +65,16 @@ def sample_shifts(alignment: Alignment, chains: Chains) -> Sampled:
     labels = (
         np.array(subject_labels(alignment.course.design)) if subjects else alignment.course.genes
     )
-    terms = drawn["terms"].values - (alignment.series.count - 1) * np.log(alignment.unit)
+    terms = drawn["terms"].values
+    if not subjects:
+        free = not np.isfinite(estimate.baseline_variance)
+        counted = ~np.isnan(log_jacobian)
+        if free:
+            counted &= ~first_values(
+                log_jacobian,
+                make_schedule(estimate.lattice.times, np.zeros(counted.shape[1], np.intp))[0],
+            )
+        terms = terms + np.where(counted, log_jacobian - np.log(alignment.units), 0).sum(axis=1)
     groups = {
         "posterior": xr.Dataset(
             {"signature": ((*dims, "aligned_time"), signature), "r": (dims, noise)},

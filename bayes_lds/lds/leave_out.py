@@ -84,4 +84,5 @@ def _pareto_smoothed(densities: Floats) -> Floats:
 
     # Resampled points repeat, and the tail's fit needs them distinct.
     distinct = densities + np.linspace(0, 1e-9, densities.shape[-1])
-    return normalise(array_stats.psislw(distinct)[0])
+    with np.errstate(all="ignore"):  # a wild value's weights overflow the tail's fit
+        return normalise(array_stats.psislw(distinct)[0])

@@ -16,7 +16,7 @@ from bayes_lds.model import Fit, Prediction
 from bayes_lds.numerics.compiled import Floats, frozen
 from bayes_lds.numerics.intervals import finish_normal
 from bayes_lds.numerics.parallel import single_threaded_blas
-from bayes_lds.numerics.rows import ordinary_rows, row_moments, typical_variance
+from bayes_lds.numerics.rows import row_moments, typical_variance
 
 MOST_RANK, MOST_COLUMNS = 6, 5000
 
@@ -29,6 +29,9 @@ class Alignment(Fit):
     beliefs: Beliefs
     settled: bool
     unit: float  # of the series
+    units: (
+        Floats  # (gene, 1) the same, but larger for a wild gene, so that it counts as a usual one
+    )
     offsets: Floats  # (gene, array or 1) taken off first
     programmes: Programmes | None  # where subjects are shifted
     has_signal: bool = True
@@ -38,6 +41,10 @@ class Alignment(Fit):
     def of(cls, course: TimeCourse, lattice: Lattice, rank: int, subjects: bool) -> Self:
         values, codes, reduced, unit = course.values, course.design.series, None, 1.0
         check_alignable(course, rank, subjects)
+        moments = row_moments(values)
+        usual = typical_variance(moments)
+        wild = moments[2] > 30 * np.quantile(moments[2, moments[2] > 0], 0.95, method="lower")
+        units = np.sqrt(np.where(wild, moments[2], usual))[:, None]
         if subjects:
             reduced = programmes.reduce(values, course.design, rank)
             seen = (np.arange(codes.max() + 1)[:, None] == codes) & ~np.isnan(reduced.scores[0])
@@ -47,21 +54,17 @@ class Alignment(Fit):
             )
         else:
             # The poster's circular series have no baseline, so there its size is learned.
-            moments = row_moments(values)
-            unit, centre = typical_variance(moments) ** 0.5, not lattice.circular or codes.any()
+            unit, centre = usual**0.5, not lattice.circular or codes.any()
             far = np.nanmedian(np.abs(moments[1])) > 10 * unit
             offsets = (
                 programmes.baselines(values, codes) if centre or far else 0 * moments[1][:, None]
             )
-            seen = (
-                ~np.isnan(values)
-                & np.isin(np.arange(len(values)), ordinary_rows(moments[2]))[:, None]
-            )
-            series = Series(np.where(seen, (values - offsets) / unit, 0)[None], seen.astype(float))
+            seen = ~np.isnan(values) & (moments[2, :, None] > 1e-12 * usual)
+            series = Series(np.where(seen, (values - offsets) / units, 0)[None], seen.astype(float))
         estimate, beliefs, settled = search.search(
             series, lattice, 1 if subjects else rank, subjects
         )
-        return cls(course, series, estimate, beliefs, settled, unit, offsets, reduced)
+        return cls(course, series, estimate, beliefs, settled, unit, units, offsets, reduced)
 
     @property
     def converged(self) -> bool:
@@ -76,9 +79,9 @@ class Alignment(Fit):
             level = np.where(
                 left_out,
                 row_moments(self.course.values)[1][:, None],
-                mean[0] * self.unit + self.offsets,
+                mean[0] * self.units + self.offsets,
             )
-            return level, (variance + noise / count)[0] * self.unit**2, noise[0] * self.unit**2
+            return level, (variance + noise / count)[0] * self.units**2, noise[0] * self.units**2
         codes, loadings = self.course.design.series, self.programmes.loadings
         mean, variance = (
             each[:, codes, np.arange(len(codes))] for each in (mean, variance + noise)
@@ -103,6 +106,11 @@ class Alignment(Fit):
 
     def log_bayes_factor(self) -> float:
         """For a signature against none, by Laplace's approximation."""
+        values = self.series.values[0][self.series.seen > 0] / np.sqrt(
+            self.estimate.noise[0]
+        ).repeat(self.series.count.astype(int))
+        if np.mean(values**4) > 4 * np.mean(values**2) ** 2:
+            return -np.inf  # the noise is not normal, and a signature would explain its spikes
         evidence = em.expect(self.series, self.estimate).log_evidence.sum() - self.estimate.penalty
         return float(evidence - search.null_evidence(self.series, self.estimate))
 

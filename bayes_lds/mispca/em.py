@@ -130,6 +130,28 @@ def expect(series: Series, estimate: Estimate) -> Beliefs:
     )
 
 
+class _Solved(NamedTuple):
+    spectrum: Floats
+    mean: Floats
+    covariance: Floats
+    penalty: float
+    evidence: float
+
+
+def _solve(spectrum: Floats, curvature: Floats, pull: Floats) -> _Solved:
+    root = np.sqrt(spectrum)
+    white = np.eye(len(root)) + root[:, None] * curvature * root
+    covariance, volume = root[:, None] * np.linalg.inv(white) * root, np.linalg.slogdet(white)[1]
+    mean = covariance @ pull
+    return _Solved(
+        spectrum,
+        mean,
+        covariance,
+        (np.sum(mean**2 / spectrum) + volume) / 2,
+        (mean @ pull - volume) / 2,
+    )
+
+
 def update_signature(
     series: Series, estimate: Estimate, beliefs: Beliefs, use: Floats | None = None
 ) -> Estimate:
@@ -173,17 +195,19 @@ def update_signature(
                     lattice.basis.T @ ((reader.T @ weighted) @ lattice.basis)
                     - (flat * totals.T) @ totals
                 )
-        root = np.sqrt(spectra[c, k])
-        white = np.eye(lattice.size) + root[:, None] * curvature * root
-        covariances[c, k] = root[:, None] * np.linalg.inv(white) * root
-        waves[c, k] = covariances[c, k] @ (
-            (reader.T @ slope.ravel()) @ lattice.basis + curvature @ waves[c, k]
-        )
-        penalty += (np.sum((waves[c, k] / root) ** 2) + np.linalg.slogdet(white)[1]) / 2
+        pull = (reader.T @ slope.ravel()) @ lattice.basis + curvature @ waves[c, k]
+        best = _solve(spectra[c, k], curvature, pull)
         if use is None and not estimate.rough:
-            spectra[c, k] = lattice.learn_spectrum(
-                spectra[c, k], waves[c, k], np.diag(covariances[c, k])
-            )
+            proposed = lattice.learn_spectrum(best.spectrum, best.mean, np.diag(best.covariance))
+            # The proposal treats the waves as independent, so it is checked, and shortened if need
+            # be.
+            for share in (1, 1 / 3) if not np.allclose(proposed, best.spectrum, 0.05, 0) else ():
+                trial = _solve(best.spectrum ** (1 - share) * proposed**share, curvature, pull)
+                if trial.evidence > best.evidence:
+                    best = trial
+                    break
+        spectra[c, k], waves[c, k], covariances[c, k] = best.spectrum, best.mean, best.covariance
+        penalty += best.penalty
     moved = replace(
         estimate, waves=waves, spectra=spectra, penalty=penalty, covariances=covariances
     )

@@ -24,6 +24,12 @@ def search(
     ranked = np.argsort(-energy, kind="stable")[: np.count_nonzero(series.count > 1)]
     some = series.take(ranked[:: len(ranked) // _SEARCH_SERIES + 1])
     starts = [_start(some, lattice, shape, subjects) for shape in _first_shapes(some, lattice)]
+    # One late array can make the range far wider than the delays, which blurs any start.
+    spacing = np.median(np.diff(np.unique(lattice.times))) / lattice.step
+    near = np.exp(-0.5 * (starts[0].shifts / (2 * spacing)) ** 2) + 1e-9
+    starts += [replace(start, shares=near / near.sum()) for start in starts[:2]] * bool(
+        lattice.width > 12 * spacing and not lattice.circular
+    )
     starts += [] if subjects else _rough_start(some, starts[0])
     runs = map_threads(lambda start: em.iterate(some, start, _SEARCH_STEPS), starts, "Searching")
     estimate, beliefs, evidence, _ = max(runs, key=lambda run: run[2])

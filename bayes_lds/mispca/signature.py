@@ -36,7 +36,9 @@ class Lattice:
         )
         step = window / steps
         reach = (window if circular else DEFAULT_REACH * window) if max_shift is None else max_shift
-        width = min(int(np.ceil(reach / step - 1e-9)), steps - circular)
+        width = min(int(reach / step + 1e-9), steps - circular)
+        if reach and not width:
+            raise ValueError(f"max_shift={reach:g} is below the finest shift, which is {step:.3g}.")
         size = steps if circular else int(1.25 * (steps + 1.5 * width)) + 2
         return cls(design.times, step, size, width, circular)
 
@@ -85,7 +87,10 @@ class Lattice:
         return np.maximum(shapes / shapes.mean(axis=1, keepdims=True), 1e-12)
 
     def first_spectrum(self) -> Floats:
-        return self._spectra[21]
+        """Smooth over a few steps, or from one array to the next."""
+        reach = max(3.0, float(np.median(np.diff(np.unique(self.times)))) / self.step)
+        shape = (1 + (2 * np.pi * reach * self.frequencies) ** 2 / 3) ** -2.0
+        return shape / shape.mean()
 
     def learn_spectrum(self, spectrum: Floats, mean: Floats, variance: Floats) -> Floats:
         """The prior that best fits what the data alone say of each wave, given its posterior."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
@@ -12,6 +13,7 @@ from bayes_lds.mispca.alignment import Alignment
 from bayes_lds.mispca.hard import Hard, unshifted
 from bayes_lds.mispca.loadings import Responders
 from bayes_lds.mispca.programmes import baselines
+from bayes_lds.mispca.signature import Lattice
 from bayes_lds.numerics.compiled import Floats, Ints
 from bayes_lds.numerics.interpolation import resample
 
@@ -34,7 +36,7 @@ class Axes:
         means = self.posterior @ shifts
         sharpness = 1 / (self.posterior @ shifts**2 - means**2 + 1 + len(shifts) ** 2 / 400)
         anchor = round(float(sharpness @ means / sharpness.sum()))
-        self.delays: Floats = (shifts - anchor) * lattice.step
+        self.delays: Floats = (shifts - anchor).astype(float) * lattice.step
         steps = np.arange(lattice.size)
         if not lattice.circular:
             steps = np.arange(
@@ -80,14 +82,17 @@ def bayesian(alignment: Alignment, ci_prob: float, wave_draws: Floats | None = N
     if wave_draws is not None:
         band = np.quantile(wave_draws @ axes.basis.T, tails, axis=0)[:, None]
     loadings = (
-        amplitudes * alignment.unit
+        amplitudes * alignment.units
         if alignment.programmes is None
         else alignment.programmes.loadings
     )
     factor = _signs(loadings) / (np.linalg.norm(signature[:, axes.seen], axis=1) + 1e-300)
     lower, upper = np.sort(band * factor[:, None], axis=0)
 
-    posterior, cumulative = axes.posterior, np.cumsum(axes.posterior, axis=1)
+    posterior, blank = axes.posterior.copy(), alignment.series.count == 0
+    posterior[blank], amplitudes[blank] = 1 / len(axes.delays), 0
+    if alignment.programmes is None:
+        loadings[blank] = 0
     extras: dict[str, Any] = {}
     if isinstance(estimate.loadings, Responders) and not alignment.has_signal:
         extras = {
@@ -96,24 +101,25 @@ def bayesian(alignment: Alignment, ci_prob: float, wave_draws: Floats | None = N
         }
     elif isinstance(estimate.loadings, Responders):
         silent = estimate.loadings.chance_silent(beliefs.posterior, beliefs.loadings).clip(max=1)
+        silent[blank] = 1
         # A silent subject's delay is not like the others': it has none.
         posterior = np.maximum(
             posterior + silent[:, None] * (1 / len(axes.delays) - estimate.shares[axes.order]), 0
         )
         posterior[silent > 0.99] = 1
         posterior /= posterior.sum(axis=1, keepdims=True)
-        cumulative = np.cumsum(posterior, axis=1)
         extras = {"response": (over, amplitudes[:, 0]), "chance_of_response": (over, 1 - silent)}
     # Ties, as in a flat posterior, go to the delay nearest zero.
     delays = axes.delays[
         np.argmax(posterior - 1e-12 * np.abs(axes.delays) / estimate.lattice.step, axis=1)
     ]
-    ends = [axes.delays[np.sum(cumulative < tail, axis=1)] for tail in tails]
-    if estimate.lattice.whole_cycle:
-        ends = _circular_interval(posterior, axes.delays, delays, tails)
+    ends = _interval(posterior, axes.delays, delays, tails, estimate.lattice)
 
     fitted = alignment.profiles()[0]
     levels = baselines(course.values, course.design.series)
+    missed, total = (
+        np.nansum(((course.values - each) / alignment.units) ** 2) for each in (fitted, levels)
+    )
     variables = {
         "delay": (over, delays),
         "delay_lower": (over, ends[0]),
@@ -134,12 +140,13 @@ def bayesian(alignment: Alignment, ci_prob: float, wave_draws: Floats | None = N
             over,
             estimate.lattice.step * size * estimate.lattice.circular,
         ),
-        "explained_variance": 1
-        - np.nansum((course.values - fitted) ** 2) / np.nansum((course.values - levels) ** 2),
+        "explained_variance": 1 - missed / total,
     }
     coords = {"gene": course.genes, "shift": axes.delays, "aligned_time": axes.times}
     coords |= {"subject": subject_labels(course.design)} if over == "subject" else {}
     summary = xr.Dataset(variables | extras, coords, {"ci_prob": ci_prob})
+    if over == "subject":  # in the table's order
+        summary = summary.isel(subject=pd.unique(course.design.series))
     return summary.squeeze("component") if summary.sizes["component"] == 1 else summary
 
 
@@ -175,15 +182,28 @@ def _signs(loadings: Floats) -> Floats:
     return np.where(np.sum(loadings**3, axis=0) < 0, -1.0, 1.0)
 
 
-def _circular_interval(
-    posterior: Floats, grid: Floats, modes: Floats, tails: list[float]
+def _interval(
+    posterior: Floats, grid: Floats, modes: Floats, tails: list[float], lattice: Lattice
 ) -> list[Floats]:
-    """Equal tails on the circle cut opposite each mode, so the ends may lie outside the grid."""
-    size, step = len(grid), grid[1] - grid[0]
-    offsets = np.arange(size) - size // 2
-    around = (np.rint((modes - grid[0]) / step).astype(np.intp)[:, None] + offsets) % size
-    cumulative = np.cumsum(np.take_along_axis(posterior, around, axis=1), axis=1)
-    return [modes + step * offsets[np.sum(cumulative < tail, axis=1)] for tail in tails]
+    """Equal tails, with each grid point standing for the delays within half a step of it."""
+    first, rows, size = np.full(len(modes), grid[0]), np.arange(len(modes)), len(grid)
+    if size == 1:
+        return [modes, modes]
+    if lattice.whole_cycle:  # cut opposite each mode, so the ends may lie outside the grid
+        first = modes - size // 2 * lattice.step
+        around = np.rint((first - grid[0]) / lattice.step).astype(np.intp)[:, None] + np.arange(
+            size
+        )
+        posterior = np.take_along_axis(posterior, around % size, axis=1)
+    cumulative, ends = np.cumsum(posterior, axis=1), []
+    for tail in tails:
+        at = np.minimum(np.sum(cumulative < tail, axis=1), size - 1)
+        within = 0.5 - (cumulative[rows, at] - tail) / posterior[rows, at]
+        # Never inside the last grid point, where delays that are whole steps would sit.
+        ends.append(
+            first + lattice.step * (at + (np.minimum if tail < 0.5 else np.maximum)(within, 0))
+        )
+    return ends
 
 
 def _aligned_data(

@@ -28,6 +28,8 @@ def reading_facts(table: xr.DataArray, attrs: dict) -> dict[str, str]:
         kept := [header for _, header, name in labels if name != "gene"]
     ):
         facts["Annotations"] = ", ".join(kept)
+    if "unused_columns" in attrs:
+        facts["Not used"] = attrs["unused_columns"]
     return facts
 
 

@@ -20,7 +20,7 @@ from bayes_lds.mixture.profile_mixture import MOST_ARRAYS
 from bayes_lds.model import Generative, Model
 from bayes_lds.report import facts, methods
 
-_READING = ("Read", "Times", "Conditions", "Annotations")
+_READING = ("Read", "Times", "Conditions", "Annotations", "Not used")
 
 
 @dataclass
@@ -138,7 +138,7 @@ def _alignment(result: xr.DataTree, data: xr.DataArray | None) -> list[Section]:
     (read, done), table = _opening(facts.alignment_facts(result, data)), facts.delay_table(result)
     done.figures["Before and after alignment."] = plots.aligned_series(result)
     trust, wrong = (
-        Section("How far can I trust it?", table=table.head(40)),
+        Section("How far can I trust it?", table=table.head(40).round(3)),
         Section("What looks wrong?"),
     )
     trust.figures["Delays: later is larger, and only differences mean anything."] = plots.delays(

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayes_lds.data.cells import MissingOption
-from bayes_lds.data.course import Data, TimeCourse, as_course, is_bare
+from bayes_lds.data.course import DIMS, Data, TimeCourse, as_course, is_bare
 from bayes_lds.data.design import Design
 from bayes_lds.data.headers import convert_times
 from bayes_lds.data.notes import NOT_CONVERGED, low_value_note
@@ -36,6 +36,7 @@ def predict(
     data
         Other genes, in any form that :func:`read` takes; by default the fit's own. Labelled
         columns are matched by time, subject and condition. A bare array has the fit's columns.
+        A Dask-backed table gives Dask-backed results, a chunk of genes at a time.
     times
         The times to report, for each subject; by default the data's arrays.
     ci_prob
@@ -53,6 +54,8 @@ def predict(
     result, fitted, course, scale = restore(fit)
     ci_prob = float(result["imputed"].attrs["ci_prob"]) if ci_prob is None else ci_prob
     check_ci_prob(ci_prob)
+    if getattr(data, "chunks", None):
+        return _lazily(result, data, ci_prob, times is None and not denoise, missing)
     if data is not None:
         course = _other_genes(data, course, missing)
         if (course.values < scale.floor).any():
@@ -74,17 +77,57 @@ def predict(
         )
     notes = [] if result.attrs["converged"] else [NOT_CONVERGED]
     notes += filter(None, [low_value_note(modelled.values)])
-    learned = {
-        name: result[name].to_dataset()
-        for name in ("posterior", "fitted")
-        if name in result.children
-    }
     return assemble(
-        groups | learned,
+        groups | _learned(result),
         {str(name): each for name, each in result.attrs.items()}
         | scale.attrs()
         | {"notes": "\n".join(notes)},
     )
+
+
+def _lazily(
+    result: xr.DataTree, data: Data, ci_prob: float, plain: bool, missing: MissingOption
+) -> xr.DataTree:
+    """For a Dask-backed table: the same groups, computed a chunk of genes at a time."""
+    if not plain:
+        raise ValueError(
+            "times= and denoise= do not apply to a Dask-backed table; compute it first."
+        )
+    labelled = isinstance(data, xr.DataArray)
+    table = data.transpose("gene", "array") if labelled else xr.DataArray(data, dims=DIMS)
+    names = ("estimate", "sd", "lower", "upper", "missing")
+    columns = table.isel(gene=0, drop=True).coords
+
+    def fill(chunk: np.ndarray) -> tuple[np.ndarray, ...]:
+        genes = xr.DataArray(chunk, columns, DIMS, attrs=table.attrs) if len(columns) else chunk
+        imputed = predict(result, genes, ci_prob=ci_prob, missing=missing)["imputed"]
+        return tuple(np.asarray(imputed[name]) for name in names)
+
+    parts = xr.apply_ufunc(
+        fill,
+        table.chunk(array=-1),
+        input_core_dims=[["array"]],
+        output_core_dims=[["array"]] * len(names),
+        dask="parallelized",
+        output_dtypes=[float] * 4 + [bool],
+    )
+    attrs = {
+        "ci_prob": ci_prob,
+        "scale": result["imputed"].attrs["scale"],
+        "n_arrays": table.sizes["array"],
+    }
+    imputed = xr.Dataset(dict(zip(names, parts, strict=True)), attrs=attrs)
+    return assemble(
+        {"imputed": imputed} | _learned(result), {str(k): v for k, v in result.attrs.items()}
+    )
+
+
+def _learned(result: xr.DataTree) -> dict[str, xr.Dataset]:
+    return {
+        name: result[name].to_dataset()
+        for name in ("posterior", "fitted")
+        if name in result.children
+    }
 
 
 def _other_genes(data: Data, fitted: TimeCourse, missing: MissingOption) -> TimeCourse:

@@ -93,7 +93,9 @@ def sample(
     if isinstance(model, MisPCA):
         from bayes_lds.inference.shifts import sample_shifts
 
-        alignment, waves, groups = sample_shifts(model.fit(modelled), settings)
+        alignment, waves, groups = sample_shifts(
+            model.fit(modelled), settings, chosen.log_jacobian(course.values)
+        )
         fit: Fit = alignment
         groups["aligned"], findings = judged(alignment, ci_prob, waves)
     else:

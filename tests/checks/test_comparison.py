@@ -68,13 +68,14 @@ def test_leaving_out_agrees_with_brute_force_refits(model, n_genes, rng):
 
 def test_flexible_models_are_not_flattered_and_pit_is_uniform(rng):
     data = bl.simulate(GENERATING["level"], 400, times=TIMES[:8], seed=0)["data"]
+    levels = rng.normal(0, 30, (400, 1))
     rivals = [
         bl.LocalLevel(),
         bl.LocalLevel(pooling="separate"),
         bl.FactorLDS(p=4),
         bl.ProfileMixture(),
     ]
-    fits = {str(model): bl.impute(data + rng.normal(0, 30, (400, 1)), model) for model in rivals}
+    fits = {str(model): bl.impute(data + levels, model) for model in rivals}
     assert bl.compare(fits).index[0] == "LocalLevel()"
     for name in ("LocalLevel()", "ProfileMixture()"):
         assert (
@@ -92,3 +93,12 @@ def test_scales_are_comparable_and_other_data_is_refused(rng):
     assert table.loc["log2", "elpd"] == pytest.approx(np.nansum(logged - np.log(y * np.log(2))))
     with pytest.raises(ValueError, match="different data"):
         bl.compare(fits | {"other": bl.impute(y + 1, bl.LocalLevel())})
+
+
+def test_one_wild_value_does_not_decide():
+    y = bl.simulate(GENERATING["cycle"], 80, times=TIMES, seed=0)["data"].values
+    y[0, 5] = 1e3
+    table = bl.compare(
+        {str(model): bl.impute(y, model) for model in (bl.LocalLevel(), bl.Oscillator())}
+    )
+    assert (table.index[0], table.attrs["n_genes"]) == ("Oscillator()", 79)

@@ -10,6 +10,7 @@ from oracles import shared_file
 import bayes_lds as bl
 from bayes_lds.cli.app import main
 from bayes_lds.data.headers import design_from_headers, parse_header
+from bayes_lds.data.tables import write_tables
 
 
 @pytest.mark.parametrize(
@@ -175,3 +176,21 @@ def test_a_pile_of_zeros_is_pointed_out_and_counts_are_not(rng):
     fit = bl.impute(np.where(rng.random(logs.shape) < 0.05, 0, logs))
     assert ("missing=0" in fit.attrs["notes"], fit["imputed"].attrs["n_missing"]) == (True, 0)
     assert bl.impute(rng.poisson(2 ** (logs - 7))).attrs["notes"] == ""
+
+
+def test_a_filtered_long_frame_keeps_its_genes_and_other_columns(tmp_path):
+    long = pd.DataFrame(
+        {
+            "id": range(6),
+            "gene": list("aabbcc"),
+            "symbol": list("AABBCC"),
+            "time": ["30min", "1h"] * 3,
+            "value": [1.0, 2, 3, 4, 5, 6],
+        }
+    )
+    data = bl.read(long.iloc[[0, 1, 5, 4]])
+    assert (data.values.tolist(), data.attrs["unused_columns"]) == ([[1, 2], [5, 6]], "id")
+    write_tables({tmp_path / "out.csv": data}, data.attrs)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "out.csv")[:2], long.drop(columns="id")[:2], check_dtype=False
+    )

@@ -54,7 +54,7 @@ def test_weak_smooth_signatures_are_recovered_with_honest_delays(shape):
 
 def test_pure_noise_is_called_so(rng):
     models = [bl.MisPCA(), bl.MisPCA(boundary="circular")]
-    fits = [bl.align(rng.standard_t(5, (30, 48)), models[k % 2]) for k in range(24)]
+    fits = [bl.align(rng.standard_t(2 + k, (30, 48)), models[k % 2]) for k in range(24)]
     assert sum(fit.attrs["signal"] for fit in fits) <= 1
     assert stats.kstest([fit.attrs["signal_p_value"] for fit in fits], "uniform").pvalue > 0.01
     assert "no signal" in fits[0].attrs["notes"]
@@ -113,3 +113,28 @@ def test_real_delays_follow_interferon_and_the_cell_cycle():
     assert delays.corr(onsets, "spearman") >= 0.9
     data, peaks = studies.cell_cycle()
     assert studies.phase_agreement(bl.align(data)["aligned/delay"].values, peaks) > 0.6
+
+
+def pulses(times, noise, rng):
+    delays = rng.uniform(-3, 3, 80)
+    return 2 * np.exp(-((times - 12 - delays[:, None]) ** 2) / 8) + rng.normal(
+        0, noise, (80, 24)
+    ), delays
+
+
+@pytest.mark.parametrize(("noise", "last"), [(0.05, 23), (0.3, 23), (0.3, 336)])
+def test_delays_off_the_grid_are_covered_even_with_a_late_array(noise, last, rng):
+    times = np.r_[np.arange(23.0), last]
+    x, delays = pulses(times, noise, rng)
+    aligned = bl.align(x, times=times)["aligned"]
+    moved = delays + np.mean(aligned["delay"].values - delays)
+    assert np.corrcoef(aligned["delay"], delays)[0, 1] > 0.9
+    assert ((aligned["delay_lower"] < moved) & (moved < aligned["delay_upper"])).mean() > 0.78
+
+
+def test_wild_and_constant_genes_get_their_own_answers(rng):
+    x, _ = pulses(np.arange(24.0), 0.3, rng)
+    x[0], x[1] = 100 * x[0], 1
+    aligned = bl.align(x)["aligned"]
+    assert aligned["loading"][0] > 50 * aligned["loading"].median() > aligned["loading"][1] == 0
+    assert aligned["explained_variance"] > 0.7

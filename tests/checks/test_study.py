@@ -1,0 +1,80 @@
+import joblib
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client
+from oracles import programmes, with_gaps
+from scipy import integrate, stats
+
+import bayes_lds as bl
+from bayes_lds.checks.study import _crps
+
+TABLE = programmes(200, np.arange(12), np.random.default_rng(0))
+METHODS = {"default": bl.ProfileMixture(), "level": bl.LocalLevel()}
+OPTIONS = {"patterns": ["random", "runs", "arrays", "low"], "rates": [0.1], "repeats": 2}
+
+
+def test_scores_of_a_known_method():
+    def off_by_one(data):
+        return data.fillna(xr.DataArray(TABLE + 1, dims=data.dims))
+
+    scores = bl.run_study({"t": TABLE}, {"off": off_by_one}, **OPTIONS).squeeze()
+    np.testing.assert_allclose([scores["max_error"], scores["crps"]], 1)
+    np.testing.assert_allclose(scores["nrmse"].sel(pattern="random"), 1 / TABLE.std(), rtol=0.15)
+    np.testing.assert_allclose(
+        scores["cells"].sel(pattern=["random", "runs", "arrays"]), 240, rtol=0.35
+    )
+    by_quadrature = integrate.quad(
+        lambda x: (stats.norm.cdf(x, 0, 2) - (x > 1)) ** 2, -30, 30, points=[1]
+    )
+    assert _crps(np.array([1.0]), np.array([2.0])) == pytest.approx(by_quadrature[0])
+
+
+def test_centred_rows_leak_only_on_request():
+    centred = {"t": TABLE - TABLE.mean(axis=1, keepdims=True)}
+    leaky, honest = (
+        bl.run_study(centred, {"b": bl.BPCA()}, repeats=3, renormalise=each)["nrmse"].mean()
+        for each in (False, True)
+    )
+    assert leaky < 0.8 * honest
+
+
+def test_a_study_resumes_and_extends_from_its_cache(tmp_path):
+    calls = []
+
+    def counted(data):
+        calls.append(1)
+        return data.fillna(0)
+
+    first = bl.run_study({"t": TABLE}, {"zero": counted}, repeats=2, cache=tmp_path)
+    longer = bl.run_study({"t": TABLE}, {"zero": counted}, repeats=3, cache=tmp_path)
+    xr.testing.assert_identical(longer.isel(repeat=[0, 1]), first)
+    assert len(calls) == 3
+    bl.run_study({"t": TABLE + 1}, {"zero": counted}, repeats=1, cache=tmp_path)
+    assert len(calls) == 4
+
+
+def test_processes_and_a_dask_cluster_give_the_same_numbers():
+    serial = bl.run_study({"t": TABLE}, METHODS, **OPTIONS)
+    xr.testing.assert_allclose(
+        bl.run_study({"t": TABLE}, METHODS, n_jobs=2, **OPTIONS), serial, rtol=1e-9
+    )
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "n_workers": 1,
+        "threads_per_worker": 2,
+    }
+    with Client(**local), joblib.parallel_config(backend="dask"):
+        xr.testing.assert_allclose(
+            bl.run_study({"t": TABLE}, METHODS, **OPTIONS), serial, rtol=1e-9
+        )
+
+
+def test_a_fit_imputes_a_dask_array_chunk_by_chunk(rng):
+    data = bl.read(with_gaps(TABLE, 0.1, rng), times=np.arange(12) ** 2)
+    fit = bl.impute(data)
+    for lazy in (data.chunk(gene=70, array=5), data.chunk(gene=70).data):
+        upper = bl.predict(fit, lazy)["imputed/upper"]
+        assert upper.chunks == ((70, 70, 60), (12,))
+        np.testing.assert_allclose(upper, fit["imputed/upper"])
