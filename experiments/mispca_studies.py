@@ -19,10 +19,10 @@ def phase_transition(p=200, n=400):
     for max_shift in (0, 30, 80):
         gamma = theory.gamma(h, np.arange(max_shift + 1))
         target = np.linalg.svd([np.roll(h, shift) for shift in range(max_shift + 1)])[2][0]
-        for snr in np.geomspace(0.25, 32, 15):
+        for step, snr in enumerate(np.geomspace(0.25, 32, 15)):
             tables = (
                 shared.circular_series(h, snr, n, max_shift, seed)[1]["data"]
-                for seed in range(REPEATS)
+                for seed in range(step * REPEATS, (step + 1) * REPEATS)
             )
             fits = [bl.align(table, method="pca")["aligned"] for table in tables]
             yield {

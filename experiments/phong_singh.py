@@ -16,6 +16,7 @@ PAPER_TABLE_1 = {"cdc15": (6178, 23.7, 4712), "caulobacter": (2966, 48.1, 1538)}
 PAPER_TABLE_2 = {
     "cdc15": (3.9627, 3.4150, 3.5617, np.nan),
     "caulobacter": (6.8209, 6.3475, 4.2167, np.nan),
+    "caulobacter, log2": (6.8209, 6.3475, 4.2167, np.nan),
 }
 
 
@@ -36,22 +37,20 @@ def table_1(published):
 
 
 def figure_1(published, all_arrays):
-    """The paper works on values as published, and does not centre rows again after hiding."""
+    """The paper does not centre rows again after hiding, which matters only if they sum to 0."""
     rates, repeats = ([0.05, 0.2], 2) if QUICK else ([0.01, 0.05, 0.1, 0.15, 0.2], 10)
-    options = {"rates": rates, "repeats": repeats, "n_jobs": 2}
-    tests = {name: complete(data) for name, data in published.items()} | {
-        "cdc15, all arrays": complete(all_arrays)
-    }
-    # Our default is left to choose its scale, as users would leave it.
-    theirs = METHODS | {"default": lambda data: bl.impute(data)["imputed/estimate"]}
+    options = {"rates": rates, "repeats": repeats, "n_jobs": 2, "scale": "linear"}
+    tests = {name: complete(data) for name, data in published.items()}
+    tests["caulobacter, log2"] = np.log2(tests["caulobacter"])
+    centred = {"cdc15, all 24 arrays": complete(all_arrays)}
     runs = {
-        "paper": bl.run_study(tests, theirs, scale="linear", renormalise=False, **options),
-        "no leak": bl.run_study(tests, theirs, scale="linear", **options),
+        "paper": bl.run_study(tests | centred, METHODS, renormalise=False, **options),
+        "no leak": bl.run_study(centred, METHODS, **options),
     }
     frames = [run.to_dataframe().assign(protocol=name) for name, run in runs.items()]
     grouped = pd.concat(frames).groupby(["protocol", "dataset", "rate", "method"], sort=False)
     return grouped.agg(
-        nrmse=("nrmse", "mean"), nrmse_sd=("nrmse", "std"), max_error=("max_error", "mean")
+        nrmse=("nrmse", "mean"), nrmse_sd=("nrmse", "std"), max_error=("max_error", "max")
     ).reset_index()
 
 

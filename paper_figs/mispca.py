@@ -28,6 +28,8 @@ def theory():
         ylabel="top eigenvalue",
         title="Theory (lines), simulation (dots)",
     )
+    value.set_yticks([3, 10, 30], [3, 10, 30])
+    value.tick_params(which="minor", labelleft=False)
     overlap.set(xscale="log", xlabel="SNR", ylabel="squared overlap", title="The phase transition")
     for colour, (name, rows) in zip(
         COLOURS, table("mispca_loss").groupby("signature", sort=False), strict=False

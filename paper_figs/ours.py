@@ -6,6 +6,14 @@ from common import table
 import bayes_lds as bl
 from bayes_lds.plots.style import BLUE, COLOURS, GREY, panels
 
+GAPS = {
+    "random5": "5% at random",
+    "random20": "20% at random",
+    "runs": "runs",
+    "array": "a whole array",
+    "few": "only 40 genes",
+}
+
 
 def example():
     """The README's picture: simulated, so that it needs no data."""
@@ -13,7 +21,8 @@ def example():
     data = bl.simulate(bl.FactorLDS(p=3), 1000, times=times, missing_rate=0.2, seed=3)["data"]
     data = data.assign_coords(gene=[f"gene {n}" for n in range(1000)]).assign_attrs(time_unit="h")
     gappy = data["gene"].values[data.isnull().sum("array") == 4]
-    return bl.plots.profiles(bl.impute(data), gappy[:3])
+    liveliest = gappy[np.argsort(-data.sel(gene=gappy).std("array").values)]
+    return bl.plots.profiles(bl.impute(data), liveliest[:3])
 
 
 def accuracy():
@@ -25,12 +34,14 @@ def accuracy():
     for at, (gaps, rows) in enumerate(scores.groupby("gaps", sort=False)):
         places = -rows["dataset"].map(names.index) + (2 - at) * 0.13
         for axis, values in [(error, rows["rmse_ratio"]), (coverage, 100 * rows["coverage"])]:
-            axis.plot(values, places, "osD^v"[at], color=COLOURS[at], markersize=4.5, label=gaps)
+            axis.plot(
+                values, places, "osD^v"[at], color=COLOURS[at], markersize=4.5, label=GAPS[gaps]
+            )
     for axis, ideal in [(error, 1), (coverage, 90)]:
         axis.axvline(ideal, color=GREY, linestyle="--", linewidth=1)
     error.set_yticks(-np.arange(len(names)), names)
     error.set_xlabel("our RMSE / the best peer's")
-    coverage.set(xlabel="coverage of 90% intervals (%)", xlim=(80, 100))
+    coverage.set(xlabel="coverage of 90% intervals (%)", xlim=(81, 99))
     figure.legend(
         *error.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
     )

@@ -9,7 +9,7 @@ COLOUR = {"gene average": GREY, "Kalman": COLOURS[1], "BPCA": COLOURS[2], "defau
 
 def errors():
     scores = table("phong_singh_figure_1")
-    figure, axes = panels(1, 3, 10, 3.5)
+    figure, axes = panels(2, 2, 8, 6.2)
     for axis, (name, rows) in zip(axes, scores.groupby("dataset", sort=False), strict=True):
         for (protocol, method), line in rows.groupby(["protocol", "method"], sort=False):
             style = (
@@ -31,7 +31,7 @@ def errors():
             )
         axis.set(title=name, xlabel="values hidden (%)", ylabel="NRMSE", ylim=0)
     figure.legend(
-        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
+        *axes[-1].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
     )
     return figure
 

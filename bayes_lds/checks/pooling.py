@@ -44,6 +44,7 @@ def pool(
         raise ValueError("variances cannot be negative, and df must be above zero.")
     estimate, within = values.mean("draw", skipna=False), squares.mean("draw", skipna=False)
     added = (1 + 1 / m) * values.var("draw", ddof=1, skipna=False)
+    added = added.where(~(added <= 1e-20 * within), 0.0)  # rounding in draws that are all alike
     se, complete = np.sqrt(within + added), xr.zeros_like(estimate) + df
     with np.errstate(divide="ignore", invalid="ignore"):
         lost = (added / se**2).where(added != 0, 0.0)

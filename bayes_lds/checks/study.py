@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import ndtr
 
@@ -17,9 +18,10 @@ from bayes_lds.data.results import LIBRARY_VERSION, Seed, fix_seed
 from bayes_lds.data.scale import ScaleOption, choose_scale
 from bayes_lds.model import Model
 from bayes_lds.numerics.compiled import Floats
+from bayes_lds.numerics.rows import row_moments
 from bayes_lds.verbs.fitted import check_ci_prob, check_count
 
-SCORES = ("nrmse", "max_error", "crps", "coverage", "cells")
+SCORES = ("nrmse", "max_error", "crps", "coverage", "cells", "unfilled")
 
 type Method = Model | Callable[[xr.DataArray], Any]
 
@@ -28,8 +30,8 @@ def run_study(
     datasets: Mapping[str, Data],
     methods: Mapping[str, Method],
     *,
-    patterns: Sequence[str] = ("random",),
-    rates: Sequence[float] = (0.05,),
+    patterns: str | Sequence[str] = "random",
+    rates: float | Sequence[float] = 0.05,
     repeats: int = 10,
     renormalise: bool = True,
     ci_prob: float = 0.9,
@@ -45,7 +47,8 @@ def run_study(
     datasets
         Tables by name, in any form that :func:`read` takes.
     methods
-        Models by name, or functions from a DataArray with gaps to a completed array.
+        Models by name, or functions from a DataArray with gaps, on the modelled scale, to a
+        completed table. A function that uses random numbers must seed itself.
     patterns
         Any of ``"random"``, ``"runs"`` (three times in a row), ``"arrays"`` and ``"low"`` (values
         go missing because they are low).
@@ -66,22 +69,27 @@ def run_study(
     -------
     Dataset
         ``nrmse`` (Phong and Singh's eq. 15), ``max_error``, ``crps`` (of a normal with the method's
-        sd), ``coverage`` and ``cells``, by dataset, pattern, rate, repeat and method.
+        sd), ``coverage`` and hidden ``cells``, by dataset, pattern, rate, repeat and method. Cells
+        that a method leaves ``unfilled`` are counted, and scored as the gene's average with no
+        interval.
     """
     import joblib  # slow to import
 
     check_ci_prob(ci_prob)
     check_count(repeats, "repeats")
+    _check_names(datasets, methods)
+    patterns, rates = list(map(str, np.atleast_1d(patterns))), np.atleast_1d(rates).tolist()
     if unknown := set(patterns) - set(PATTERNS):
         raise ValueError(
             f"There is no pattern {min(unknown)!r}. Choose from {', '.join(PATTERNS)}."
         )
     if not all(0 < rate < 1 for rate in rates):
-        raise ValueError(f"rates must lie between 0 and 1; got {list(rates)}.")
+        raise ValueError(f"rates must lie between 0 and 1; got {rates}.")
     seed, courses = fix_seed(seed), {name: as_course(data) for name, data in datasets.items()}
+    fixed = any(isinstance(each, Model) and each.fixes_scale for each in methods.values())
+    scales = {name: choose_scale(each.values, scale, fixed) for name, each in courses.items()}
     courses = {
-        name: each.with_values(choose_scale(each.values, scale).forward(each.values))
-        for name, each in courses.items()
+        name: each.with_values(scales[name].forward(each.values)) for name, each in courses.items()
     }
     keys = {
         name: joblib.hash((each.values, each.design.coords(), LIBRARY_VERSION))
@@ -113,12 +121,33 @@ def run_study(
     )
     scores = joblib.Parallel(n_jobs)(tasks)
     table = np.transpose(scores).reshape(len(SCORES), *map(len, coords.values()))
-    attrs = {"seed": seed, "ci_prob": ci_prob, "library_version": LIBRARY_VERSION}
+    attrs = {
+        "seed": seed,
+        "ci_prob": ci_prob,
+        "renormalise": int(renormalise),
+        "library_version": LIBRARY_VERSION,
+    }
     return xr.Dataset(
         {name: (list(coords), each) for name, each in zip(SCORES, table, strict=True)},
-        coords,
+        coords | {"scale": ("dataset", list(map(str, scales.values())))},
         attrs,
     )
+
+
+def _check_names(datasets: object, methods: object) -> None:
+    if not (
+        isinstance(datasets, Mapping) and isinstance(methods, Mapping) and datasets and methods
+    ):
+        raise ValueError(
+            "Give data sets and methods by name, as in "
+            "run_study({'mine': data}, {'bpca': bayes_lds.BPCA()})."
+        )
+    for name, method in methods.items():
+        if isinstance(method, type) or not (isinstance(method, Model) or callable(method)):
+            raise ValueError(
+                f"Method {name!r} must be a model, such as bayes_lds.BPCA(), or a function; "
+                f"got {method!r}."
+            )
 
 
 def _trial(
@@ -137,7 +166,7 @@ def _trial(
         truth, PATTERNS[pattern](truth, course.design, rate, np.random.default_rng(seed))
     )
     if not hidden.any():
-        return [np.nan] * (len(SCORES) - 1) + [0]
+        return [np.nan] * 4 + [0, 0]
     shown = np.where(hidden, np.nan, truth)
     if renormalise:
         shown, truth = detect_normalisation(truth, course.design).redo(shown, truth)
@@ -146,19 +175,33 @@ def _trial(
         estimate, sd, lower, upper = method.fit(course).predict(course, ci_prob).cells[:, hidden]
         coverage = np.mean((lower <= known) & (known <= upper))
     else:
-        estimate, sd, coverage = (
-            np.asarray(method(course.to_xarray()))[hidden],
-            np.zeros(len(known)),
-            np.nan,
-        )
-    errors = estimate - known
+        estimate = _completed(method, course.to_xarray(), key[1])[hidden]
+        sd, coverage = np.zeros(len(known)), np.nan
+    unfilled, averages = np.isnan(estimate), row_moments(shown)[1][hidden.nonzero()[0]]
+    errors, sd = np.where(unfilled, averages, estimate) - known, np.where(unfilled, 0, sd)
     return [
         np.sqrt(np.mean(errors**2) / known.var()),
         np.abs(errors).max(),
         _crps(errors, sd).mean(),
         coverage,
         len(known),
+        unfilled.sum(),
     ]
+
+
+def _completed(method: Callable[[xr.DataArray], Any], shown: xr.DataArray, name: str) -> Floats:
+    """A function's table, put back in the order of the one it was given if it has labels."""
+    filled = method(shown)
+    if isinstance(filled, pd.DataFrame):
+        filled = xr.DataArray(filled)
+    if isinstance(filled, xr.DataArray) and set(filled.dims) == set(shown.dims):
+        filled = filled.transpose(*shown.dims).reindex_like(shown)
+    if isinstance(filled, xr.DataTree) or np.shape(filled) != shown.shape:
+        raise ValueError(
+            f"Method {name!r} must return a table of shape {shown.shape}, but returned a "
+            f"{type(filled).__name__} {getattr(filled, 'shape', 'instead')}."
+        )
+    return np.asarray(filled, dtype=float)
 
 
 def _crps(errors: Floats, sd: Floats) -> Floats:

@@ -71,6 +71,11 @@ def _objects(name: str) -> dict[str, Any]:
         Path(os.environ.get("BAYES_LDS_DATA") or pooch.os_cache("bayes_lds")).expanduser(),
         f"{repository}/data/{name}",
     )
+    if (folder / name).exists() and pooch.file_hash(folder / name) != digest:
+        raise ValueError(
+            f"{folder / name} is not the published file: its hash differs. Move it away, or "
+            f"replace it with {url}."
+        )
     try:
         path = pooch.retrieve(url, f"sha256:{digest}", name, folder)
     except OSError as error:

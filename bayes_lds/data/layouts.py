@@ -17,6 +17,7 @@ from bayes_lds.data.formats import as_text
 from bayes_lds.data.headers import parse_header, refuse_times_as_rows, show
 from bayes_lds.data.roles import candidates, find_roles, time_texts
 from bayes_lds.numerics.compiled import Floats
+from bayes_lds.numerics.parallel import map_threads
 
 _NUMERIC_ANNOTATION = (
     r"gweight|gorder|gid|(gene[ _.]?)?length|chr(om(osome)?)?|start|end|entrez.*"
@@ -89,6 +90,24 @@ def _numbers(cells: Any, rows: Any, header: str, missing: Missing, decimal: str)
     return parse_column(cells, rows, header, missing, decimal)
 
 
+def _array_values(
+    columns: Columns, arrays: list[int], genes: pd.Index, missing: Missing, decimal: str
+) -> Floats:
+    """The chosen columns side by side, parsed on all cores. The leftmost error is raised."""
+
+    def parse(k: int) -> Floats | ValueError:
+        try:
+            return _numbers(columns.cells[k], genes, columns.headers[k], missing, decimal)
+        except ValueError as error:
+            return error
+
+    parsed = map_threads(parse, arrays)
+    for each in parsed:
+        if isinstance(each, ValueError):
+            raise each
+    return np.array(parsed).T
+
+
 def _wide(columns: Columns, missing: Missing, attrs: dict[str, str]) -> Matrix:
     headers, cells, at = columns.headers, columns.cells, columns.names_at
     genes = _names(cells[at])
@@ -102,9 +121,7 @@ def _wide(columns: Columns, missing: Missing, attrs: dict[str, str]) -> Matrix:
         raise ValueError(f"found no column of numbers among {show(headers)}.")
     limits.check_shape(len(genes), len(arrays))
     _refuse_misplaced_labels(headers[at], genes, [headers[k] for k in arrays], missing)
-    values = np.array(
-        [_numbers(cells[k], genes, headers[k], missing, attrs["decimal"]) for k in arrays]
-    ).T
+    values = _array_values(columns, arrays, genes, missing, attrs["decimal"])
     safe = _coordinate_names(headers)
     annotations = {safe[k]: ("gene", _names(cells[k]).to_numpy()) for k in notes}
     others = sorted([(at, headers[at], "gene"), *((k, headers[k], safe[k]) for k in notes)])

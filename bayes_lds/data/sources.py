@@ -43,7 +43,7 @@ def load(data: Any, missing: Missing, transpose: bool, sheet: str | None) -> Sou
     if hasattr(data, "obs_names"):
         return _from_anndata(data)
     if isinstance(data, xr.DataArray):
-        return _from_dataarray(_orient(data.T if transpose else data), missing)
+        return _from_dataarray(orient(data.T if transpose else data), missing)
     if isinstance(data, pd.Series | pd.DataFrame):
         return _from_frame(
             data.to_frame().T if isinstance(data, pd.Series) else data, missing, transpose
@@ -183,7 +183,8 @@ def _as_matrix(data: Any) -> Any:
     return np.atleast_2d(matrix)
 
 
-def _orient(data: xr.DataArray) -> xr.DataArray:
+def orient(data: xr.DataArray) -> xr.DataArray:
+    """With genes as rows, whatever the dimensions are called."""
     if data.ndim == 1 and "gene" not in data.dims:
         data = data.expand_dims("gene")
     if data.ndim != 2:

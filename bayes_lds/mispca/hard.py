@@ -71,7 +71,8 @@ def _alternate(x: Floats, most: int, signature: Floats) -> Hard:
             np.argmax(np.abs(x @ _copies(signature, np.arange(most + 1)).T), axis=1),
         )
         # Once the shifts settle, see whether their whole window should move, and stop if not.
-        settled = np.array_equal(before, shifts)
+        # Among very many series a few always flip, and waiting for them would cost ever more steps.
+        settled = bool(np.count_nonzero(before != shifts) * 100 < n)
         if settled and slide:
             break
         slide, aligned, value = settled, windows[np.arange(n), shifts], 0.0

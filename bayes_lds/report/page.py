@@ -41,6 +41,8 @@ def write_report(
     """
     result = as_result(fit)
     aligned = "method" in result.attrs
+    if not aligned and result["imputed/estimate"].chunks:
+        raise ValueError("A report needs a table in memory. Write it for the fit of a part.")
     sections = _alignment(result, data) if aligned else _imputation(result)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("bayes_lds", "report"), autoescape=True

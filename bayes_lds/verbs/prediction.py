@@ -14,6 +14,7 @@ from bayes_lds.data.design import Design
 from bayes_lds.data.headers import convert_times
 from bayes_lds.data.notes import NOT_CONVERGED, low_value_note
 from bayes_lds.data.results import Result, assemble
+from bayes_lds.data.sources import orient
 from bayes_lds.numerics.compiled import Ints
 from bayes_lds.verbs.fitted import check_ci_prob, count_gaps, predict_groups, restore
 
@@ -93,8 +94,8 @@ def _lazily(
         raise ValueError(
             "times= and denoise= do not apply to a Dask-backed table; compute it first."
         )
-    labelled = isinstance(data, xr.DataArray)
-    table = data.transpose("gene", "array") if labelled else xr.DataArray(data, dims=DIMS)
+    table = orient(data) if isinstance(data, xr.DataArray) else xr.DataArray(data, dims=DIMS)
+    table = table.swap_dims(dict(zip(table.dims, DIMS, strict=True)))
     names = ("estimate", "sd", "lower", "upper", "missing")
     columns = table.isel(gene=0, drop=True).coords
 
@@ -103,6 +104,7 @@ def _lazily(
         imputed = predict(result, genes, ci_prob=ci_prob, missing=missing)["imputed"]
         return tuple(np.asarray(imputed[name]) for name in names)
 
+    fill(table[:1].values)  # columns that do not suit the fit are refused now, not at compute()
     parts = xr.apply_ufunc(
         fill,
         table.chunk(array=-1),

@@ -31,3 +31,7 @@ def test_without_gaps_it_is_the_complete_analysis():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         bl.pool(*arguments)
+
+
+def test_rounding_is_not_missing_information():
+    assert bl.pool([0.1] * 19 + [np.nextafter(0.1, 1)], [1] * 20, df=4)["missing_information"] == 0

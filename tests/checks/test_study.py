@@ -78,3 +78,32 @@ def test_a_fit_imputes_a_dask_array_chunk_by_chunk(rng):
         upper = bl.predict(fit, lazy)["imputed/upper"]
         assert upper.chunks == ((70, 70, 60), (12,))
         np.testing.assert_allclose(upper, fit["imputed/upper"])
+
+
+def test_a_dask_table_is_read_like_an_eager_one(rng):
+    fit = bl.impute(data := with_gaps(TABLE, 0.1, rng))
+    by_time = xr.DataArray(data.T, {"time": np.arange(12)}, ("time", "gene")).chunk(gene=70)
+    np.testing.assert_allclose(bl.predict(fit, by_time)["imputed/upper"], fit["imputed/upper"])
+    with pytest.raises(ValueError, match="12"):
+        bl.predict(fit, by_time.data.T[:, :5])
+
+
+def test_functions_are_scored_by_label_and_unfilled_cells_as_the_average():
+    def average(data):
+        return data.fillna(data.mean("array"))
+
+    methods = {
+        "model": bl.GeneAverage(),
+        "reordered": lambda data: average(data)[::-1].T,
+        "frame": lambda data: average(data).to_pandas()[::-1],
+        "idle": lambda data: data,
+    }
+    scores = bl.run_study({"t": TABLE}, methods, patterns="runs", rates=0.1, repeats=1).squeeze()
+    np.testing.assert_allclose(scores["nrmse"], scores["nrmse"][0])
+    assert scores["unfilled"].values.tolist() == [0, 0, 0, scores["cells"][0]]
+
+
+@pytest.mark.parametrize("method", [bl.BPCA, "bpca", bl.impute, lambda data: data.values.T])
+def test_a_bad_method_is_named(method):
+    with pytest.raises(ValueError, match="Method 'mine' must"):
+        bl.run_study({"t": TABLE}, {"mine": method}, repeats=1)

@@ -29,6 +29,9 @@ def test_offline_it_says_which_file_to_put_where(monkeypatch, tmp_path):
 
     monkeypatch.setenv("BAYES_LDS_DATA", str(tmp_path))
     monkeypatch.setattr("requests.get", offline)
-    (tmp_path / "Cc.rda").write_text("not the file with that hash")
     with pytest.raises(ValueError, match=rf"Download .*/Cc.rda and save it as {tmp_path}/Cc.rda"):
         bl.datasets.laub()
+    (tmp_path / "Cc.rda").write_text("another file")
+    with pytest.raises(ValueError, match="hash differs"):
+        bl.datasets.laub()
+    assert (tmp_path / "Cc.rda").read_text() == "another file"
