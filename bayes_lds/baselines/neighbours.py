@@ -37,7 +37,8 @@ class KNNImpute(Baseline):
             _average_nearest(squares, shared, columns, rows, self.k, estimates)
 
         if len(gappy):
-            map_chunks(fill, len(gappy), len(values), "Finding neighbours")
+            # Each chunk reads the whole table, so chunks must not shrink as the table grows.
+            map_chunks(fill, len(gappy), min(len(values), 8192), "Finding neighbours")
         return estimates, True
 
 
