@@ -44,7 +44,7 @@ def Profiles(
         The mean that covariates give each cell; it broadcasts against the table. The flat level
         absorbs whatever is constant within a subject.
     dims
-        Names for the two dimensions.
+        Names for the two dimensions. Those the model lacks are added, with the table's labels.
     times, subjects, conditions, missing
         As in :func:`read`.
 
@@ -58,6 +58,10 @@ def Profiles(
     course = as_course(observed, **options)
     problem, values = Problem(dynamics, course.design), np.array(course.values)
     batch = _check_shapes(parameters or {}, problem, len(values))
+    model = pm.modelcontext(None)
+    for dim, labels in zip(dims or (), (course.genes, course.arrays), strict=False):
+        if dim not in model.dim_lengths:
+            model.add_coord(dim, labels)
 
     def logp(value: Any, mean: Any, *matrices: Any) -> Any:
         return log_likelihood(problem, value - mean, list(matrices))
