@@ -113,7 +113,7 @@ def _split(content: bytes, layout: Layout) -> Any:
 
     try:
         return pyarrow.csv.read_csv(
-            pa.BufferReader(content + b"\n"),
+            pa.BufferReader(content if content.endswith(b"\n") else content + b"\n"),
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=1 << 24, skip_rows=layout.skip, column_names=names
             ),

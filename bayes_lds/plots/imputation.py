@@ -25,8 +25,9 @@ def profiles(fit: Result, genes: Any = None) -> Figure:
     design, gaps = course.design, np.isnan(course.values)
     if genes is None:
         count, _, variance = row_moments(course.values)
-        lively = np.lexsort((variance, gaps.any(axis=1), count >= count.max() * 0.7))[::-1]
-        rows = lively[: max(6, gaps.any(axis=1).sum() // 20)]
+        gappy = gaps.any(axis=1) & (count >= count.max() / 2)
+        lively = np.lexsort((variance, count >= count.max() * 0.7, gappy))[::-1]
+        rows = lively[: max(6, gappy.sum() // 20)]
         rows = rows[evenly(len(rows), 6)]
     else:
         rows = course.genes.get_indexer_for(np.atleast_1d(genes))
