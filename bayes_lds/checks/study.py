@@ -97,8 +97,8 @@ def run_study(
     }
     coords: dict[str, Any] = {
         "dataset": list(datasets),
-        "pattern": list(patterns),
-        "rate": list(rates),
+        "pattern": patterns,
+        "rate": rates,
         "repeat": range(repeats),
         "method": list(methods),
     }

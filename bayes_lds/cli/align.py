@@ -14,6 +14,7 @@ from bayes_lds.cli.options import Reading, split
 from bayes_lds.data.atomic import check_writable
 from bayes_lds.data.course import read
 from bayes_lds.data.results import save
+from bayes_lds.data.scale import ScaleOption
 from bayes_lds.data.tables import table_suffix, write_tables
 from bayes_lds.mispca.mispca import MisPCA
 from bayes_lds.report.facts import alignment_facts, delay_table
@@ -33,7 +34,7 @@ def align(
     boundary: Literal["open", "circular"] | None = None,
     rank: int | Literal["auto"] = 1,
     ci_prob: float = 0.9,
-    scale: Literal["auto", "linear", "log2"] = "auto",
+    scale: ScaleOption = "auto",
     seed: int | None = None,
     reading: Reading | None = None,
 ) -> None:

@@ -13,6 +13,7 @@ from bayes_lds.cli.options import Modelling, Output, Reading, parse_model
 from bayes_lds.data.atomic import check_writable
 from bayes_lds.data.course import read
 from bayes_lds.data.results import Result, save
+from bayes_lds.data.scale import ScaleOption
 from bayes_lds.report.facts import imputation_facts
 
 _USUAL_MODELS = ["mixture", "factor", "level", "ar", "trend", "oscillator"]
@@ -28,7 +29,7 @@ def sample(
     chains: int = 4,
     nuts: bool = False,
     ci_prob: float = 0.9,
-    scale: Literal["auto", "linear", "log2"] = "auto",
+    scale: ScaleOption = "auto",
     seed: int | None = None,
     modelling: Modelling | None = None,
     reading: Reading | None = None,
@@ -87,7 +88,7 @@ def compare(
     *files: Path,
     models: Annotated[list[str] | None, Parameter(name=["--model", "-m"])] = None,
     leave_out: Literal["cell", "future"] = "cell",
-    scale: Literal["auto", "linear", "log2"] = "auto",
+    scale: ScaleOption = "auto",
     reading: Reading | None = None,
 ) -> None:
     """Rank models by how well they predict values that they have not seen.

@@ -1,7 +1,6 @@
 """``bayes-lds check``."""
 
 from pathlib import Path
-from typing import Literal
 
 from bayes_lds import verbs
 from bayes_lds.checks.holdout import self_check
@@ -9,6 +8,7 @@ from bayes_lds.checks.suspect import suspects, worst_cells
 from bayes_lds.cli.console import print_facts, print_table, progress_bars
 from bayes_lds.cli.options import Modelling, Reading
 from bayes_lds.data.course import read
+from bayes_lds.data.scale import ScaleOption
 from bayes_lds.report.facts import imputation_facts
 
 
@@ -18,7 +18,7 @@ def check(
     *,
     ci_prob: float = 0.9,
     fdr: float = 0.05,
-    scale: Literal["auto", "linear", "log2"] = "auto",
+    scale: ScaleOption = "auto",
     seed: int = 0,
     modelling: Modelling | None = None,
     reading: Reading | None = None,

@@ -1,7 +1,6 @@
 """``bayes-lds impute`` and ``bayes-lds draw``."""
 
 from pathlib import Path
-from typing import Literal
 
 import xarray as xr
 
@@ -10,6 +9,7 @@ from bayes_lds.cli.console import print_facts, progress_bars
 from bayes_lds.cli.options import Modelling, Output, Reading
 from bayes_lds.data.atomic import check_writable
 from bayes_lds.data.results import load, save
+from bayes_lds.data.scale import ScaleOption
 from bayes_lds.data.tables import table_suffix, write_tables
 from bayes_lds.report.facts import imputation_facts
 
@@ -23,7 +23,7 @@ def impute(
     intervals: bool = False,
     draws: int = 0,
     ci_prob: float = 0.9,
-    scale: Literal["auto", "linear", "log2"] = "auto",
+    scale: ScaleOption = "auto",
     denoise: bool = False,
     seed: int | None = None,
     modelling: Modelling | None = None,

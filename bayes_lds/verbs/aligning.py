@@ -1,7 +1,7 @@
 """Find each series' delay."""
 
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 import xarray as xr
@@ -18,7 +18,7 @@ from bayes_lds.numerics.parallel import single_threaded_blas
 from bayes_lds.verbs.fitted import check_ci_prob, check_count, predict_groups
 
 type Method = Literal["bayes", "pca", "alternating", "exact", "sequential"]
-METHODS = ("bayes", "pca", "alternating", "exact", "sequential")
+METHODS = get_args(Method.__value__)
 
 
 def align(
