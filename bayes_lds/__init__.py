@@ -5,23 +5,28 @@ from typing import Any
 from bayes_lds.baselines.low_rank import BPCA, SVDImpute
 from bayes_lds.baselines.neighbours import KNNImpute
 from bayes_lds.baselines.per_gene import GeneAverage, Interpolation
-from bayes_lds.checks.calibration import calibrate
-from bayes_lds.checks.comparison import compare, leave_one_out
-from bayes_lds.checks.holdout import self_check
-from bayes_lds.checks.pooling import pool
-from bayes_lds.checks.study import run_study
-from bayes_lds.checks.suspect import suspects
-from bayes_lds.data import datasets
-from bayes_lds.data.course import read
-from bayes_lds.data.results import LIBRARY_VERSION, load, save
-from bayes_lds.faces.frames import to_anndata, to_frame, to_mice
-from bayes_lds.factor.factor_lds import FactorLDS
+from bayes_lds.core.fit import Fit
+from bayes_lds.core.model import Model
+from bayes_lds.core.notes import ResultWarning
+from bayes_lds.core.predictive import Normal, Predictive, StudentT
+from bayes_lds.evaluate.calibration import calibrate
+from bayes_lds.evaluate.comparison import compare
+from bayes_lds.evaluate.left_out import leave_one_out
+from bayes_lds.evaluate.pooling import pool
+from bayes_lds.evaluate.self_check import self_check
+from bayes_lds.evaluate.study import run_study
+from bayes_lds.evaluate.suspect import suspects
+from bayes_lds.factor.model import FactorLDS
+from bayes_lds.interop.frames import to_anndata, to_frame, to_mice
+from bayes_lds.io import datasets
+from bayes_lds.io.reading import read
+from bayes_lds.io.results import LIBRARY_VERSION, load, save
 from bayes_lds.lds.catalogue import Autoregressive, LocalLevel, LocalTrend, Oscillator
 from bayes_lds.lds.dynamics import Dynamics
-from bayes_lds.lds.problem import LogNormal
+from bayes_lds.lds.state_space import LogNormal
 from bayes_lds.mispca import theory
-from bayes_lds.mispca.mispca import MisPCA
-from bayes_lds.mixture.profile_mixture import ProfileMixture
+from bayes_lds.mispca.model import MisPCA
+from bayes_lds.mixture.model import ProfileMixture
 from bayes_lds.verbs import align, draw, impute, log_likelihood, predict, sample, simulate
 
 __version__ = LIBRARY_VERSION
@@ -30,6 +35,7 @@ __all__ = [
     "Autoregressive",
     "Dynamics",
     "FactorLDS",
+    "Fit",
     "GeneAverage",
     "Interpolation",
     "KNNImpute",
@@ -37,9 +43,14 @@ __all__ = [
     "LocalTrend",
     "LogNormal",
     "MisPCA",
+    "Model",
+    "Normal",
     "Oscillator",
+    "Predictive",
     "ProfileMixture",
+    "ResultWarning",
     "SVDImpute",
+    "StudentT",
     "align",
     "calibrate",
     "compare",
@@ -66,8 +77,8 @@ __all__ = [
 
 # These need libraries that take seconds to import, so they load on first use.
 _LAZY = {
-    "Imputer": "faces.estimator",
-    "Profiles": "inference.distribution",
+    "Imputer": "interop.estimator",
+    "Profiles": "lds.symbolic.distribution",
     "plots": "plots",
     "write_report": "report.page",
 }

@@ -8,7 +8,7 @@ import pandas as pd
 from timing import median_seconds, publish
 
 import bayes_lds as bl
-from bayes_lds.data.tables import write_tables
+from bayes_lds.io.tables import write_tables
 
 
 def timings(path):

@@ -16,13 +16,13 @@ import numpy as np
 from timing import publish
 
 import bayes_lds as bl
-from bayes_lds.cli.options import MODELS
+from bayes_lds.core.model import by_command_name
 
 SIZES, TIMES = (
     (500, 5000, 50_000),
     np.array([0, 1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 21, 24, 28, 32, 36, 42, 48]),
 )
-IMPUTERS = {name: kind() for name, kind in MODELS.items()} | {
+IMPUTERS = {name: kind() for name, kind in by_command_name().items()} | {
     "level, partial": bl.LocalLevel(pooling="partial")
 }
 COMMANDS = [

@@ -16,9 +16,7 @@ N_GENES = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
 TIMES = np.array([0, 1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 21, 24, 28, 32])
 TRUTH = {"q": 0.3, "timescale": 5.0, "r": 0.2}
 
-data = bl.simulate(bl.Autoregressive(**TRUTH), N_GENES, times=TIMES, missing_rate=0.1, seed=1)[
-    "data"
-]
+simulated = bl.simulate(bl.Autoregressive(**TRUTH), N_GENES, times=TIMES, missing_rate=0.1, seed=1)
 
 with pm.Model():
     parameters = {
@@ -26,7 +24,7 @@ with pm.Model():
         "timescale": pm.LogNormal("timescale", np.log(8), 1),
         "r": pm.LogNormal("r", np.log(0.3), 1.5),
     }
-    bl.Profiles("y", bl.Autoregressive(), parameters, observed=data)
+    bl.Profiles("y", bl.Autoregressive(), parameters, observed=simulated["data"])
     fit = pm.sample(500, tune=400, chains=2, random_seed=1, progressbar=False)
 
 print(az.summary(fit, round_to=4).assign(truth=TRUTH))

@@ -21,7 +21,8 @@ rng = np.random.default_rng(1)
 path = [1 + 0j]
 for shock in rng.normal(0, np.sqrt(TRUTH["q"]), (N_TIMES - 1, 2)) @ [1, 1j]:
     path.append(TRUTH["decay"] * np.exp(2j * np.pi / TRUTH["period"]) * path[-1] + shock)
-data = rng.normal(size=(N_GENES, 2)) @ [np.real(path), np.imag(path)]
+states = np.column_stack([np.real(path), np.imag(path)])
+data = rng.normal(size=(N_GENES, 2)) @ states.T
 data += rng.normal(0, np.sqrt(TRUTH["r"]), data.shape)
 centred = data - data.mean(axis=1, keepdims=True)  # a flat level leaves only the contrasts
 
@@ -29,23 +30,16 @@ with pm.Model():
     period, decay = pm.Uniform("period", 6, 14), pm.Beta("decay", 8, 1)
     q, r = pm.LogNormal("q", np.log(0.03), 1), pm.LogNormal("r", np.log(0.3), 1.5)
     # Rotating the states changes nothing, so the first is held on one axis.
-    rest = pm.Flat(
-        "states",
-        shape=(N_TIMES - 1, 2),
-        initval=np.column_stack([np.real(path), np.imag(path)])[1:],
-    )
+    rest = pm.Flat("states", shape=(N_TIMES - 1, 2), initval=states[1:])
     x = pt.concatenate([pt.stack([pm.HalfNormal("start", 2), 0])[None], rest])
     cos, sin = pt.cos(2 * np.pi / period), pt.sin(2 * np.pi / period)
-    ahead = decay * pt.stack(
-        [cos * x[:-1, 0] - sin * x[:-1, 1], sin * x[:-1, 0] + cos * x[:-1, 1]], axis=1
-    )
+    ahead = decay * x[:-1] @ pt.stacklists([[cos, sin], [-sin, cos]])
     pm.Potential("dynamics", pm.logp(pm.Normal.dist(ahead, pt.sqrt(q)), x[1:]))
     z = x - x.mean(axis=0)
     gram, scatter = z.T @ z + r * np.eye(2), centred.T @ centred
     squares = (np.trace(scatter) - pt.trace(pt.linalg.solve(gram, z.T @ scatter @ z))) / r
-    pm.Potential(
-        "y", -(squares + N_GENES * ((N_TIMES - 3) * pt.log(r) + pt.log(pt.linalg.det(gram)))) / 2
-    )
+    volume = (N_TIMES - 3) * pt.log(r) + pt.log(pt.linalg.det(gram))
+    pm.Potential("y", -(squares + N_GENES * volume) / 2)
     fit = pm.sample(500, tune=500, chains=2, random_seed=1, progressbar=False)
 
 print(az.summary(fit, list(TRUTH), round_to=4).assign(truth=TRUTH))

@@ -2,18 +2,19 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from statistics import NormalDist
+from typing import ClassVar
 
 import numpy as np
 
-from bayes_lds.data.course import TimeCourse
-from bayes_lds.data.design import Design
-from bayes_lds.data.hiding import like_real_gaps
-from bayes_lds.data.normalisation import detect_normalisation
-from bayes_lds.model import Fit, Model, Prediction
-from bayes_lds.numerics.compiled import Floats, frozen
-from bayes_lds.numerics.intervals import finish_normal
-from bayes_lds.numerics.rows import row_moments, typical_variance
+from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.rows import row_moments, typical_variance
+from bayes_lds.core.course import Cells, TimeCourse
+from bayes_lds.core.design import Design
+from bayes_lds.core.fit import Fit
+from bayes_lds.core.holdout import Holdout, errors
+from bayes_lds.core.model import Model
+from bayes_lds.core.patterns import like_real_gaps
+from bayes_lds.core.predictive import Normal
 
 _HELD_OUT = 0.05
 
@@ -22,6 +23,8 @@ _HELD_OUT = 0.05
 class Baseline(Model):
     """Intervals are normal, as wide as the error on values hidden like the real gaps."""
 
+    description: ClassVar[str] = "a baseline method"
+
     @abstractmethod
     def complete(self, values: Floats, design: Design) -> tuple[Floats, bool]:
         """Estimates for the gaps (NaN where it has none), and whether it converged.
@@ -29,47 +32,28 @@ class Baseline(Model):
         Every row of ``values`` has a value.
         """
 
-    def estimate(self, values: Floats, design: Design) -> tuple[Floats, bool]:
-        """The completed table. Where the method has no answer, the gene's average stands in."""
-        count, average, _ = row_moments(values)
-        estimates, converged = np.full(values.shape, np.nan), True
+    def fit(self, course: TimeCourse) -> Fit:
+        share = np.clip(200 / course.values.size, _HELD_OUT, 0.25)
+        holdout = Holdout.of(course, like_real_gaps(course.values, share, np.random.default_rng(0)))
+        if not holdout.hidden.any():
+            return self._completed(course, np.sqrt(typical_variance(row_moments(course.values))))
+        error = holdout.score(self._completed(holdout.shown, 0.0), errors)["error"]
+        return self._completed(course, np.sqrt(np.mean(error**2)))
+
+    def _completed(self, course: TimeCourse, sd: float) -> Fit:
+        """Where the method has no answer, the gene's average stands in."""
+        count, average, _ = row_moments(course.values)
+        estimates, converged = np.full(course.values.shape, np.nan), True
         if count.any():
-            estimates[count > 0], converged = self.complete(values[count > 0], design)
-        estimates = np.where(np.isnan(estimates), average[:, None], estimates)
-        return np.where(np.isnan(values), estimates, values), converged
-
-    def fit(self, course: TimeCourse) -> "BaselineFit":
-        values, design = course.values, course.design
-        share = np.clip(200 / values.size, _HELD_OUT, 0.25)
-        hidden = like_real_gaps(values, share, np.random.default_rng(0))
-        variance = typical_variance(row_moments(values))
-        if hidden.any():
-            shown, truth = detect_normalisation(values, design).redo(
-                np.where(hidden, np.nan, values), values
-            )
-            variance = float(np.mean((self.estimate(shown, design)[0] - truth)[hidden] ** 2))
-        return BaselineFit(*self.estimate(values, design), variance)
+            estimates[count > 0], converged = self.complete(course.values[count > 0], course.design)
+        np.copyto(estimates, average[:, None], where=np.isnan(estimates))
+        return Completed(course, estimates, sd, converged=converged)
 
 
-@dataclass(frozen=True)
-class BaselineFit(Fit):
+@dataclass(frozen=True, eq=False)
+class Completed(Fit):
     estimates: Floats
-    settled: bool
-    error_variance: float
+    sd: float
 
-    @property
-    def converged(self) -> bool:
-        return self.settled
-
-    def predict(self, course: TimeCourse, ci_prob: float, denoise: bool = False) -> Prediction:
-        if denoise:
-            raise ValueError("A baseline has no noise-free profile, so it cannot denoise.")
-        cells, z = np.empty((4, *self.estimates.shape)), NormalDist().inv_cdf(0.5 + ci_prob / 2)
-        cells[0], cells[1] = self.estimates, 0 * self.estimates
-        finish_normal(frozen(course.values), self.error_variance, z, 0, cells)
-        return Prediction(cells)
-
-
-def check_whole(value: object, name: str) -> None:
-    if value is not None and (not isinstance(value, int) or value < 1):
-        raise ValueError(f"{name} must be a whole number, 1 or more; got {value!r}.")
+    def predict(self, cells: Cells) -> Normal:
+        return Normal(mean := self.estimates[cells], np.where(np.isnan(mean), np.nan, self.sd))

@@ -1,13 +1,16 @@
 """KNNimpute (Troyanskaya et al. 2001)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from bayes_lds.baselines.base import Baseline, check_whole
-from bayes_lds.data.design import Design
-from bayes_lds.numerics.compiled import Floats, Ints, kernel
-from bayes_lds.numerics.parallel import map_chunks, single_threaded_blas
+from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.parallel import map_chunks, single_threaded_blas
+from bayes_lds.baselines.base import Baseline
+from bayes_lds.baselines.kernels import average_nearest
+from bayes_lds.core.design import Design
+from bayes_lds.core.settings import whole_number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,14 +19,29 @@ class KNNImpute(Baseline):
 
     Distance is the root mean square over the arrays that both genes have. Time grows with the
     square of the number of genes.
+
+    Parameters
+    ----------
+    k
+        How many neighbours.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> table = [[1, 2, 3], [1, 2, None], [9, 9, 9]]
+    >>> fit = bl.impute(table, bl.KNNImpute(k=1), scale="linear")
+    >>> float(fit["imputed/estimate"][1, 2].round())
+    3.0
     """
+
+    command_name: ClassVar[str] = "knn"
 
     k: int = 10
 
     def __post_init__(self) -> None:
-        check_whole(self.k, "k")
+        object.__setattr__(self, "k", whole_number(self.k, "k"))
 
-    @single_threaded_blas()
+    @single_threaded_blas
     def complete(self, values: Floats, design: Design) -> tuple[Floats, bool]:
         seen, estimates = ~np.isnan(values), values.copy()
         centred = np.nan_to_num(values - np.nanmean(values))
@@ -34,36 +52,9 @@ class KNNImpute(Baseline):
         def fill(chunk: slice) -> None:
             rows = gappy[chunk]
             squares, shared = partners[rows] @ terms.T, present[rows] @ present.T
-            _average_nearest(squares, shared, columns, rows, self.k, estimates)
+            average_nearest(squares, shared, columns, rows, self.k, estimates)
 
         if len(gappy):
             # Each chunk reads the whole table, so chunks must not shrink as the table grows.
             map_chunks(fill, len(gappy), min(len(values), 8192), "Finding neighbours")
         return estimates, True
-
-
-@kernel
-def _average_nearest(
-    squares: Floats, shared: Floats, columns: Floats, rows: Ints, k: int, estimates: Floats
-) -> None:
-    nearest, found = np.empty(k), np.empty(k)
-    for i, row in enumerate(rows):
-        distances = squares[i]
-        for other in range(len(distances)):  # infinite or NaN where no array is shared
-            distances[other] = (abs(distances[other]) + 1e-300) / shared[i, other]
-        for j, column in enumerate(columns):
-            if not np.isnan(column[row]):
-                continue
-            nearest.fill(np.inf)
-            found.fill(0.0)
-            worst, limit = 0, np.inf
-            for other in range(len(column)):
-                if distances[other] < limit and not np.isnan(column[other]):
-                    nearest[worst], found[worst] = distances[other], column[other]
-                    worst = int(np.argmax(nearest))
-                    limit = nearest[worst]
-            total = weights = 0.0
-            for at in range(k):
-                total += found[at] / np.sqrt(nearest[at])
-                weights += 1 / np.sqrt(nearest[at])
-            estimates[row, j] = total / weights

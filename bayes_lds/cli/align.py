@@ -11,12 +11,12 @@ from cyclopts import Parameter
 from bayes_lds import verbs
 from bayes_lds.cli.console import print_facts, print_table, progress_bars
 from bayes_lds.cli.options import Reading, split
-from bayes_lds.data.atomic import check_writable
-from bayes_lds.data.course import read
-from bayes_lds.data.results import save
-from bayes_lds.data.scale import ScaleOption
-from bayes_lds.data.tables import table_suffix, write_tables
-from bayes_lds.mispca.mispca import MisPCA
+from bayes_lds.core.scale import ScaleOption
+from bayes_lds.io.atomic import check_writable
+from bayes_lds.io.reading import read
+from bayes_lds.io.results import save
+from bayes_lds.io.tables import table_suffix, write_tables
+from bayes_lds.mispca.model import MisPCA
 from bayes_lds.report.facts import alignment_facts, delay_table
 from bayes_lds.verbs.aligning import Method
 

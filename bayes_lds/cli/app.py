@@ -1,6 +1,7 @@
 """The commands, and how they fail."""
 
 import sys
+import warnings
 
 from cyclopts import App, Parameter
 
@@ -10,7 +11,8 @@ from bayes_lds.cli.check import check
 from bayes_lds.cli.console import errors
 from bayes_lds.cli.demo import demo
 from bayes_lds.cli.impute import draw, impute
-from bayes_lds.data.results import LIBRARY_VERSION
+from bayes_lds.core.notes import ResultWarning
+from bayes_lds.io.results import LIBRARY_VERSION
 
 app = App(
     name="bayes-lds",
@@ -25,7 +27,8 @@ for command in (demo, impute, draw, check, align, sample, compare):
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments)
+        with warnings.catch_warnings(action="ignore", category=ResultWarning):  # summaries say them
+            app(arguments)
     except (ValueError, OSError, MemoryError) as error:
         errors.print(f"Error: {error}")
         sys.exit(1)

@@ -2,18 +2,19 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from bayes_lds import verbs
-from bayes_lds.checks import comparison
 from bayes_lds.cli.console import print_facts, print_table, progress_bars
 from bayes_lds.cli.options import Modelling, Output, Reading, parse_model
-from bayes_lds.data.atomic import check_writable
-from bayes_lds.data.course import read
-from bayes_lds.data.results import Result, save
-from bayes_lds.data.scale import ScaleOption
+from bayes_lds.core.notes import ResultWarning
+from bayes_lds.core.scale import ScaleOption
+from bayes_lds.evaluate import comparison
+from bayes_lds.io.atomic import check_writable
+from bayes_lds.io.reading import read
+from bayes_lds.io.results import Result, save
 from bayes_lds.report.facts import imputation_facts
 
 _USUAL_MODELS = ["mixture", "factor", "level", "ar", "trend", "oscillator"]
@@ -63,18 +64,15 @@ def sample(
         raise ValueError(f"A posterior is saved as netCDF, so {output} must end in .nc.")
     check_writable(output, file, *(reading or Reading()).files())
     data, model = read(file, **(reading or Reading()).options()), (modelling or Modelling()).build()
-    with progress_bars(), warnings.catch_warnings(action="ignore", category=UserWarning):
-        result = verbs.sample(
-            data,
-            model,
-            draws=draws,
-            tune=tune,
-            chains=chains,
-            nuts=nuts,
-            ci_prob=ci_prob,
-            scale=scale,
-            seed=seed,
-        )
+    chosen: dict[str, Any] = {
+        "draws": draws,
+        "tune": tune,
+        "chains": chains,
+        "nuts": nuts,
+        "seed": seed,
+    }
+    with progress_bars():
+        result = verbs.sample(data, model, ci_prob=ci_prob, scale=scale, **chosen)
         save(result, output)
     print_facts(imputation_facts(result) | {"Wrote": str(output)})
     if names := [
@@ -117,10 +115,10 @@ def compare(
             print_facts({label: facts[label] for label in ("Read", "Times")})
         elif models:
             raise ValueError("--model needs one table to fit; saved results have their own models.")
-        table = comparison.compare(fits, leave_out=leave_out)
-    title = (
-        f"Predictive log density of {table.attrs['n_cells']:,} values, leaving out each {leave_out}"
-    )
-    print_table(
-        table[["elpd", "se", "elpd_diff", "dse", "weight"]].round(3).rename_axis("model"), title
-    )
+        with warnings.catch_warnings(record=True, action="always", category=ResultWarning) as notes:
+            table = comparison.compare(fits, leave_out=leave_out)
+    if notes:
+        print_facts({"Note": "\n".join(str(each.message) for each in notes)})
+    title = f"Predictive log density of {table.attrs['n_cells']:,} values, leaving out each "
+    columns = table[["elpd", "se", "elpd_diff", "dse", "weight"]]
+    print_table(columns.round(3).rename_axis("model"), title + leave_out)

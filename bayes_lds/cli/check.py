@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from bayes_lds import verbs
-from bayes_lds.checks.holdout import self_check
-from bayes_lds.checks.suspect import suspects, worst_cells
 from bayes_lds.cli.console import print_facts, print_table, progress_bars
 from bayes_lds.cli.options import Modelling, Reading
-from bayes_lds.data.course import read
-from bayes_lds.data.scale import ScaleOption
+from bayes_lds.core.scale import ScaleOption
+from bayes_lds.evaluate.self_check import self_check
+from bayes_lds.evaluate.suspect import suspects, worst_cells
+from bayes_lds.io.reading import read
 from bayes_lds.report.facts import imputation_facts
 
 

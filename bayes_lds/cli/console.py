@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import Progress, TaskID
 from rich.table import Table
 
-from bayes_lds.numerics.parallel import progress_listener
+from bayes_lds._numerics.parallel import progress_listener
 
 # Without markup, brackets in a gene's or file's name stay text.
 console = Console(markup=False, highlight=False, emoji=False)
@@ -22,11 +22,8 @@ _QUIET_SECONDS = 0.5
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Show the library's progress on standard error, once the work has proved long."""
-    bars, tasks, began = (
-        Progress(console=errors, transient=errors.is_terminal),
-        dict[str, TaskID](),
-        time.monotonic(),
-    )
+    bars = Progress(console=errors, transient=errors.is_terminal)
+    tasks, began = dict[str, TaskID](), time.monotonic()
 
     def update(task: str, done: int, total: int) -> None:
         if task not in tasks:
@@ -61,13 +58,11 @@ def print_facts(facts: dict[str, str]) -> None:
 def print_table(frame: pd.DataFrame, title: str) -> None:
     table = Table(*map(str, [frame.index.name or "", *frame.columns]), title=title, box=SIMPLE)
     for label, *cells in frame.itertuples():
-        texts = (
-            f"{cell:.0f}"
-            if isinstance(cell, float) and abs(cell) >= 1000
-            else f"{cell:.4g}"
-            if isinstance(cell, float)
-            else str(cell)
-            for cell in cells
-        )
-        table.add_row(str(label), *texts)
+        table.add_row(str(label), *map(_text, cells))
     console.print(table)
+
+
+def _text(cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{cell:.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"

@@ -7,8 +7,8 @@ from rich.table import Table
 
 from bayes_lds import verbs
 from bayes_lds.cli.console import console, print_facts
-from bayes_lds.data.tables import write_tables
-from bayes_lds.mixture.profile_mixture import ProfileMixture
+from bayes_lds.io.tables import write_tables
+from bayes_lds.mixture.model import ProfileMixture
 from bayes_lds.report.facts import imputation_facts
 
 

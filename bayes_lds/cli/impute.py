@@ -7,11 +7,11 @@ import xarray as xr
 from bayes_lds import verbs
 from bayes_lds.cli.console import print_facts, progress_bars
 from bayes_lds.cli.options import Modelling, Output, Reading
-from bayes_lds.data.atomic import check_writable
-from bayes_lds.data.results import load, save
-from bayes_lds.data.scale import ScaleOption
-from bayes_lds.data.tables import table_suffix, write_tables
-from bayes_lds.report.facts import imputation_facts
+from bayes_lds.core.scale import ScaleOption
+from bayes_lds.io.atomic import check_writable
+from bayes_lds.io.results import load, save
+from bayes_lds.io.tables import table_suffix, write_tables
+from bayes_lds.report.facts import imputation_facts, note_facts
 
 
 def impute(
@@ -108,7 +108,9 @@ def draw(file: Path, /, *, output: Output, draws: int = 20, seed: int | None = N
     with progress_bars():
         completed = verbs.draw(result, draws, seed=seed)
         write_tables(dict(zip(paths.values(), completed, strict=True)), result.attrs)
-    print_facts({"Seed": str(completed.attrs["seed"]), "Wrote": _listed(paths)})
+    print_facts(
+        note_facts(result) | {"Seed": str(completed.attrs["seed"]), "Wrote": _listed(paths)}
+    )
 
 
 def _draw_names(n_draws: int) -> list[str]:

@@ -9,15 +9,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from bayes_lds.baselines.low_rank import BPCA, SVDImpute
-from bayes_lds.baselines.neighbours import KNNImpute
-from bayes_lds.baselines.per_gene import GeneAverage, Interpolation
-from bayes_lds.data.course import InputOptions
-from bayes_lds.factor.factor_lds import FactorLDS
-from bayes_lds.lds.catalogue import Autoregressive, LocalLevel, LocalTrend, Oscillator
-from bayes_lds.lds.dynamics import Dynamics
-from bayes_lds.mixture.profile_mixture import ProfileMixture
-from bayes_lds.model import Model
+from bayes_lds.core.model import Model, by_command_name
+from bayes_lds.io.reading import InputOptions
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 
@@ -68,21 +61,6 @@ class Reading:
         )
 
 
-MODELS: dict[str, type[Model]] = {
-    "mixture": ProfileMixture,
-    "level": LocalLevel,
-    "ar": Autoregressive,
-    "trend": LocalTrend,
-    "oscillator": Oscillator,
-    "factor": FactorLDS,
-    "bpca": BPCA,
-    "knn": KNNImpute,
-    "svd": SVDImpute,
-    "interpolation": Interpolation,
-    "average": GeneAverage,
-}
-
-
 @Parameter(name="*", group="The model")
 @dataclass(frozen=True, kw_only=True)
 class Modelling:
@@ -108,11 +86,8 @@ class Modelling:
     pooling: Literal["shared", "partial", "separate"] | None = None
 
     def build(self) -> Model | None:
-        settings = {
-            name: value
-            for name in ("q", "r", "pooling")
-            if (value := getattr(self, name)) is not None
-        }
+        named = {"q": self.q, "r": self.r, "pooling": self.pooling}
+        settings = {name: value for name, value in named.items() if value is not None}
         if self.model is None and not settings:
             return None
         return parse_model(self.model or "level", settings)
@@ -120,21 +95,20 @@ class Modelling:
 
 def parse_model(text: str, settings: dict[str, Any]) -> Model:
     """From such as ``level+oscillator(period=24)``. ``settings`` go to the first part."""
-    parts: list[Model] = []
+    parts, models = list[Any](), by_command_name()
     for part in re.split(r"\+(?![^(]*\))", text.lower().replace(" ", "")):
         match = re.fullmatch(r"(\w+)(?:\(((?:\w+=[\w.+-]+,?)*)\))?", part)
-        if not match or match[1] not in MODELS:
-            raise ValueError(f"There is no model {part!r}. Choose from {', '.join(MODELS)}.")
-        given = {
-            name: _number(value) for name, value in re.findall(r"(\w+)=([^,]+)", match[2] or "")
-        }
+        if not match or match[1] not in models:
+            raise ValueError(f"There is no model {part!r}. Choose from {', '.join(models)}.")
+        given = {name: _number(n) for name, n in re.findall(r"(\w+)=([^,]+)", match[2] or "")}
         given |= {} if parts else settings
-        if unknown := set(given) - {each.name for each in fields(MODELS[match[1]])}:
+        if unknown := set(given) - {each.name for each in fields(models[match[1]])}:
             raise ValueError(f"The model {match[1]} has no setting {min(unknown)}.")
-        parts.append(MODELS[match[1]](**given))
-    if len(parts) > 1 and not all(isinstance(part, Dynamics) for part in parts):
-        raise ValueError("Only level, ar, trend and oscillator can be added together.")
-    return functools.reduce(operator.add, parts)
+        parts.append(models[match[1]](**given))
+    try:
+        return functools.reduce(operator.add, parts)
+    except TypeError:
+        raise ValueError("Only level, ar, trend and oscillator can be added together.") from None
 
 
 def _number(text: str) -> int | float | str:

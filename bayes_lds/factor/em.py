@@ -1,18 +1,18 @@
 """Variational EM for the genome-wide system, and the choice of its size."""
 
-from dataclasses import replace
-
 import numpy as np
-import xarray as xr
 
-from bayes_lds.data.course import TimeCourse
-from bayes_lds.data.hiding import hideable
+from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.convergence import has_settled
+from bayes_lds._numerics.parallel import report
+from bayes_lds._numerics.rows import row_moments, spread_sample, typical_variance
+from bayes_lds.core.course import TimeCourse
+from bayes_lds.core.holdout import Holdout
+from bayes_lds.core.predictive import Predictive, StudentT
 from bayes_lds.factor.fit import FactorFit
 from bayes_lds.factor.genes import GenePrior, Genes
-from bayes_lds.factor.states import Grid, Transition, learn_transition
-from bayes_lds.numerics.compiled import Floats
-from bayes_lds.numerics.parallel import report
-from bayes_lds.numerics.rows import row_moments, spread_sample, typical_variance
+from bayes_lds.factor.parameters import Parameters
+from bayes_lds.factor.states import Grid, States, Transition, learn_transition
 
 LEARNING_GENES = 20_000
 MOST_STATES = 20
@@ -26,37 +26,32 @@ def learn(course: TimeCourse, p: int, most_steps: int = _MOST_STEPS) -> FactorFi
     values = course.values[spread_sample(course.values, LEARNING_GENES)] / unit
     if len(values) < 2:
         raise ValueError("FactorLDS needs at least two genes that vary.")
-    per_array = max(design.step / grid.step, 1.0)
-    states, doubt = _principal_states(values, p), np.zeros((len(design), p, p))
-    prior, before = GenePrior(np.eye(p), 2.0, 0.5), -np.inf
-    transition = Transition(
-        np.eye(p) * np.exp(-0.3 / per_array), np.zeros(p), np.eye(p) * 0.5 / per_array
-    )
+    per_array = grid.steps_per_array(design)
+    eye = np.eye(p)
+    tolerance = _TOLERANCE * np.isfinite(values).sum()
+    states = States(_principal_states(values, p), np.zeros((len(design), p, p)))
+    transition = Transition(eye * np.exp(-0.3 / per_array), np.zeros(p), eye * 0.5 / per_array)
+    prior, evidence = GenePrior(eye, 2.0, 0.5), []
     for step in range(most_steps):
         report("Learning the programmes", step, step + 10)
-        genes = Genes.given(values, states, doubt, prior)
-        evidence, prior = genes.log_evidence(prior).sum(), genes.learn_prior()
-        fit = FactorFit(
-            design, grid, unit, transition, prior, *genes.evidence(values), settled=False
-        )
-        if step > 10 and abs(evidence - before) < _TOLERANCE * np.isfinite(values).sum():
-            return replace(fit, settled=True)
-        # Between arrays the states are hidden, so there the dynamics need more steps than the
-        # genes.
+        genes = Genes.given(values, states, prior)
+        evidence.append(genes.log_evidence(prior).sum())
+        prior = genes.learn_prior()
+        parameters = Parameters(design, grid, unit, transition, prior, *genes.evidence(values))
+        if converged := step > 10 and has_settled(evidence, tolerance):
+            break
+        # Between arrays the states are hidden, so there the dynamics need more steps.
         for _ in range(1 if per_array < 1.5 else 3):
-            paths, at = replace(fit, transition=transition).paths(design)
+            paths, at = parameters._replace(transition=transition).paths(design)
             transition = learn_transition(paths, per_array)
-        states, doubt, before = paths.mean[at], paths.covariance[at], evidence
         # The states' origin and axes are arbitrary, and EM is quickest when they are standard.
-        centre = states.mean(axis=0)
-        root = np.linalg.cholesky(np.atleast_2d(np.cov(states.T, bias=True)) + doubt.mean(axis=0))
-        whiten, (a, b, q) = np.linalg.inv(root), transition
-        states, doubt = (states - centre) @ whiten.T, whiten @ doubt @ whiten.T
-        transition = Transition(
-            whiten @ a @ root, whiten @ (a @ centre + b - centre), whiten @ q @ whiten.T
-        )
+        states, (a, b, q) = paths.at(at), transition
+        centre, root = states.mean.mean(axis=0), states.spread_root()
+        whiten = np.linalg.inv(root)
+        states, drift = states.standardised(whiten), whiten @ (a @ centre + b - centre)
+        transition = Transition(whiten @ a @ root, drift, whiten @ q @ whiten.T)
         prior = prior._replace(precision=whiten @ prior.precision @ whiten.T)
-    return fit
+    return FactorFit(course, parameters, converged=converged)
 
 
 def _principal_states(values: Floats, p: int) -> Floats:
@@ -66,22 +61,23 @@ def _principal_states(values: Floats, p: int) -> Floats:
 
 
 def most_states(course: TimeCourse) -> int:
-    live = int((~np.isnan(course.values).all(axis=0)).sum())
+    live = int((~course.gaps.all(axis=0)).sum())
     return max(min(live - 2, len(course.values) - 1), 1)
 
 
 def held_out_scores(course: TimeCourse) -> dict[int, float]:
     """The mean log density of a hidden tenth of the cells, as states are added while they help."""
+
+    def robust(belief: Predictive, truth: Floats) -> dict[str, Floats]:
+        # Heavier tails than the model's, so that one wild value does not decide.
+        return {"score": StudentT(belief.mean, belief.sd, 5).log_density(truth)}
+
     part = course.take(spread_sample(course.values, _CHOOSING_GENES))
-    hidden = hideable(part.values, np.random.default_rng(0).random(part.values.shape) < 0.1)
-    shown, scores = part.with_values(np.where(hidden, np.nan, part.values)), {1: 0.0}
-    for p in range(1, min(most_states(part), MOST_STATES) + 1 if hidden.any() else 0):
+    holdout, scores = Holdout.of_a_tenth(part), {1: 0.0}
+    for p in range(1, min(most_states(part), MOST_STATES) + 1 if holdout.hidden.any() else 0):
         report("Choosing the number of states", p, p + 2)
-        mean, sd = learn(shown, p, _CHOOSING_STEPS).predict(shown, 0.9).cells[:2, hidden]
-        # Student's tails, so that one wild value does not decide.
-        scores[p] = float(
-            np.mean(-3 * np.log1p(((part.values[hidden] - mean) / sd) ** 2 / 3) - np.log(sd))
-        )
+        fit = learn(holdout.shown, p, _CHOOSING_STEPS)
+        scores[p] = float(holdout.score(fit, robust)["score"].mean())
         if p - best_size(scores) >= 2:
             break
     return scores
@@ -90,33 +86,3 @@ def held_out_scores(course: TimeCourse) -> dict[int, float]:
 def best_size(scores: dict[int, float]) -> int:
     """The smallest that comes close to the best."""
     return min(p for p, score in scores.items() if score > max(scores.values()) - 0.003)
-
-
-def describe(fit: FactorFit, course: TimeCourse, scores: dict[int, float]) -> xr.Dataset:
-    """What is identified: programmes and loadings along principal axes, and the modes of A."""
-    genes, states, doubt = fit.regress(course)
-    loadings = genes.mean[:, :-1] * fit.unit
-    root = np.linalg.cholesky(np.atleast_2d(np.cov(states.T, bias=True)) + doubt.mean(axis=0))
-    axes = np.linalg.eigh(root.T @ loadings.T @ loadings @ root)[1][:, ::-1]
-    axes *= np.sign(np.sum((loadings @ root @ axes) ** 3, axis=0) + 1e-300)
-    turn = np.linalg.inv(root @ axes)
-    periods, rates = fit.transition.modes(fit.grid.step)
-    variables = {
-        "programme": (("array", "factor"), (states - states.mean(axis=0)) @ turn.T),
-        "programme_sd": (
-            ("array", "factor"),
-            np.sqrt(np.einsum("ij,ajk,ik->ai", turn, doubt, turn)),
-        ),
-        "loading": (
-            ("gene", "factor"),
-            np.where(np.isnan(genes.mean[:, -1:]), np.nan, loadings @ root @ axes),
-        ),
-        "period": ("mode", periods),
-        "decay_rate": ("mode", rates),
-        "held_out_score": ("n_states", list(scores.values())),
-    }
-    return xr.Dataset(
-        variables,
-        course.coords() | {"n_states": np.array(list(scores), int)},
-        {"grid_step": fit.grid.step},
-    )

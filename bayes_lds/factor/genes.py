@@ -5,8 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from bayes_lds.numerics.compiled import Floats
-from bayes_lds.numerics.rows import row_moments
+from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.rows import row_moments
+from bayes_lds.factor.states import States
 
 _SHAPES = np.geomspace(50, 1.1, 40)
 
@@ -28,17 +29,13 @@ class Genes(NamedTuple):
     rate: Floats
 
     @classmethod
-    def given(cls, values: Floats, states: Floats, doubt: Floats, prior: GenePrior) -> Self:
-        """From the states' means (array, state) and covariances at each array."""
-        (count, level, _), seen, p = row_moments(values), ~np.isnan(values), states.shape[1]
-        centred, design = np.nan_to_num(values - level[:, None]), with_ones(states)
-        products = design[:, None] * design[..., None]
-        products[:, :p, :p] += doubt
+    def given(cls, values: Floats, states: States, prior: GenePrior) -> Self:
+        (count, level, _), seen, p = row_moments(values), ~np.isnan(values), len(prior.precision)
+        centred, (design, products) = np.nan_to_num(values - level[:, None]), states.products()
         # Genes with the same gaps share one inverse.
         keys = np.packbits(seen, axis=1)
-        _, first, pattern = np.unique(
-            keys.view(f"V{keys.shape[1]}"), return_index=True, return_inverse=True
-        )
+        keys = keys.view(f"V{keys.shape[1]}")
+        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
         grams = np.tensordot(seen[first] * 1.0, products, 1)
         grams[:, :p, :p] += prior.precision
         grams[:, p, p] += count[first] == 0
@@ -46,61 +43,54 @@ class Genes(NamedTuple):
         mean = np.einsum("gij,gj->gi", spread, cross)
         squares = np.maximum(np.sum(centred**2, axis=1) - np.sum(mean * cross, axis=1), 0)
         mean[:, p] += level
-        return cls(
-            mean, spread, prior.shape + np.maximum(count - 1, 0) / 2, prior.rate + squares / 2
-        )
+        shape = prior.shape + np.maximum(count - 1, 0) / 2
+        return cls(mean, spread, shape, prior.rate + squares / 2)
 
     @property
     def noise(self) -> Floats:
         return self.rate / (self.shape - 1)
 
     def evidence(self, values: Floats) -> tuple[Floats, Floats]:
-        """What all genes say about the state at each array: a precision and a pull."""
+        """What all genes say about the state at each array: a precision and its information."""
         (n, size), seen, weight = self.mean.shape, ~np.isnan(values) * 1.0, self.shape / self.rate
         mean = np.nan_to_num(self.mean)
         loadings = mean[:, :-1] * weight[:, None]
         products = loadings[:, None] * mean[:, :-1, None] + self.spread[:, :-1, :-1]
         precisions = (seen.T @ products.reshape(n, -1)).reshape(-1, size - 1, size - 1)
-        return precisions, np.nan_to_num(values - mean[:, -1:]).T @ loadings - seen.T @ self.spread[
-            :, :-1, -1
-        ]
+        residuals = np.nan_to_num(values - mean[:, -1:])
+        return precisions, residuals.T @ loadings - seen.T @ self.spread[:, :-1, -1]
 
-    def predict(self, states: Floats, doubt: Floats) -> tuple[Floats, Floats, Floats]:
+    def predict(self, states: States) -> tuple[Floats, Floats, Floats]:
         """(gene, array) means, variances from the regression over r, and those from the states."""
-        design, (n, size) = with_ones(states), self.mean.shape
-        products = design[:, None] * design[..., None]
-        products[:, :-1, :-1] += doubt
+        (design, products), (n, size) = states.products(), self.mean.shape
         squares = (self.mean[:, :-1, None] * self.mean[:, None, :-1]).reshape(n, -1)
         leverage = self.spread.reshape(n, -1) @ products.reshape(-1, size * size).T
-        return self.mean @ design.T, leverage, squares @ doubt.reshape(len(doubt), -1).T
+        return (
+            self.mean @ design.T,
+            leverage,
+            squares @ states.covariance.reshape(len(design), -1).T,
+        )
 
     def draw(self, rng: np.random.Generator) -> "Genes":
         """One draw, as a belief without spread whose ``rate / shape`` is r."""
         noise = self.rate / rng.gamma(self.shape)
-        shocks = np.einsum(
-            "gij,gj->gi", np.linalg.cholesky(self.spread), rng.standard_normal(self.mean.shape)
+        shocks = np.vecdot(
+            np.linalg.cholesky(self.spread), rng.standard_normal(self.mean.shape)[:, None]
         )
-        return Genes(
-            self.mean + np.sqrt(noise)[:, None] * shocks,
-            0 * self.spread,
-            np.ones(len(noise)),
-            noise,
-        )
+        mean = self.mean + np.sqrt(noise)[:, None] * shocks
+        return Genes(mean, 0 * self.spread, np.ones(len(noise)), noise)
+
+    def measure(self, states: States, rng: np.random.Generator) -> Floats:
+        """New measurements, once the genes and the states have been drawn."""
+        profiles = self.mean @ states.products()[0].T
+        return profiles + np.sqrt(self.rate)[:, None] * rng.standard_normal(profiles.shape)
 
     def log_evidence(self, prior: GenePrior) -> Floats:
         """Each gene's density given only the states and one of its values."""
         determinants = np.linalg.slogdet(self.spread)[1] + np.linalg.slogdet(prior.precision)[1]
-        gammas = (
-            gammaln(self.shape)
-            - gammaln(prior.shape)
-            - (self.shape - prior.shape) * np.log(2 * np.pi)
-        )
-        return (
-            determinants / 2
-            + gammas
-            + prior.shape * np.log(prior.rate)
-            - self.shape * np.log(self.rate)
-        )
+        gammas = gammaln(self.shape) - gammaln(prior.shape)
+        rates = prior.shape * np.log(prior.rate) - self.shape * np.log(self.rate)
+        return determinants / 2 + gammas + rates - (self.shape - prior.shape) * np.log(2 * np.pi)
 
     def learn_prior(self) -> GenePrior:
         """One EM step."""
@@ -111,7 +101,3 @@ class Genes(NamedTuple):
         gap = np.log(weight.mean()) - np.mean(digamma(self.shape) - np.log(self.rate))
         shape = float(np.interp(gap, np.log(_SHAPES) - digamma(_SHAPES), _SHAPES))
         return GenePrior(np.linalg.inv(second), shape, max(shape / weight.mean(), 1e-10))
-
-
-def with_ones(states: Floats) -> Floats:
-    return np.column_stack([states, np.ones(len(states))])

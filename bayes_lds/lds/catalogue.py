@@ -1,12 +1,12 @@
 """The built-in dynamics, in continuous time. They add with ``+``."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_lds.lds.dynamics import Dynamics
-from bayes_lds.lds.problem import LogNormal, Matrix
+from bayes_lds.lds.state_space import LogNormal, Matrix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,13 +19,17 @@ class LocalLevel(Dynamics):
     ----------
     q
         Variance of the walk per unit of the input's time. None learns it.
-    r
-        Variance of a measurement. None learns it; 0 gives linear interpolation.
-    pooling
-        ``"shared"`` learns one value for all genes. ``"partial"`` learns one per gene, shrunk
-        towards the others' by as much as the data say that genes are alike. ``"separate"``
-        learns each gene's on its own.
+    r, pooling
+        As in :class:`Dynamics`. ``r=0`` gives linear interpolation.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> bl.impute([1, None, 3], bl.LocalLevel(q=1, r=0))["imputed/estimate"].values
+    array([[1., 2., 3.]])
     """
+
+    command_name: ClassVar[str] = "level"
 
     q: float | None = None
 
@@ -43,9 +47,21 @@ class LocalLevel(Dynamics):
 class Autoregressive(Dynamics):
     """Each gene wanders about its own level, and is drawn back to it (Ornstein-Uhlenbeck).
 
-    Over a step ``dt``, Phong and Singh's transition C is ``exp(-dt / timescale)``. ``q``, ``r``
-    and ``pooling`` are as in :class:`LocalLevel`.
+    Parameters
+    ----------
+    q, r, pooling
+        As in :class:`LocalLevel`.
+    timescale
+        Over a step ``dt``, Phong and Singh's transition C is ``exp(-dt / timescale)``.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> bl.simulate(bl.Autoregressive(q=1, timescale=3, r=0.1), 50, seed=0)["data"].shape
+    (50, 12)
     """
+
+    command_name: ClassVar[str] = "ar"
 
     q: float | None = None
     timescale: float | None = None
@@ -66,9 +82,24 @@ class Autoregressive(Dynamics):
 class LocalTrend(Dynamics):
     """Each gene has a slope that wanders, which gives smooth profiles and straight forecasts.
 
-    The slope starts with variance ``slope_variance``, and gains ``q`` per unit of time. Add a
-    :class:`LocalLevel` for the local linear trend of the time-series literature.
+    Add a :class:`LocalLevel` for the local linear trend of the time-series literature.
+
+    Parameters
+    ----------
+    q, slope_variance
+        The variance that the slope gains per unit of time, and that it starts with.
+    r, pooling
+        As in :class:`Dynamics`.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> fit = bl.impute([1, 2, 3, None], bl.LocalTrend(q=1e-6, slope_variance=1, r=1e-6))
+    >>> fit["imputed/estimate"].values.round(2)
+    array([[1., 2., 3., 4.]])
     """
+
+    command_name: ClassVar[str] = "trend"
 
     q: float | None = None
     slope_variance: float | None = None
@@ -93,9 +124,23 @@ class LocalTrend(Dynamics):
 class Oscillator(Dynamics):
     """Each gene cycles about its level, with an amplitude and phase that drift.
 
-    ``period`` is in the input's time unit, and the phase is forgotten over ``timescale``. ``q``,
-    ``r`` and ``pooling`` are as in :class:`LocalLevel`.
+    Parameters
+    ----------
+    period, timescale
+        The length of a cycle and the time over which its phase is forgotten, in the input's unit.
+    q, r, pooling
+        As in :class:`LocalLevel`.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> truth = bl.Oscillator(q=0.05, period=6, timescale=30, r=0.1)
+    >>> fit = bl.impute(bl.simulate(truth, 200, seed=0)["data"], bl.Oscillator())
+    >>> round(float(fit["posterior/period"].mean()))
+    6
     """
+
+    command_name: ClassVar[str] = "oscillator"
 
     q: float | None = None
     period: float | None = None

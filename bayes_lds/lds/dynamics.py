@@ -1,33 +1,58 @@
 """The base of all gene-profile models: a level, a path that follows dynamics, and noise."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import xarray as xr
 
-from bayes_lds.data.course import TimeCourse
-from bayes_lds.data.design import Design
-from bayes_lds.lds.fit import KalmanFit, fit_dynamics, restore_fit
+from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.parallel import map_chunks
+from bayes_lds.core.course import TimeCourse
+from bayes_lds.core.design import Design
+from bayes_lds.core.model import Model, Simulated
+from bayes_lds.core.normalisation import Normalisation
+from bayes_lds.core.posterior import Posterior, Sampling
+from bayes_lds.lds import sample, system
+from bayes_lds.lds.fit import KalmanFit, refuse_disagreeing_replicates
 from bayes_lds.lds.per_gene import draw_from_prior
-from bayes_lds.lds.problem import LogNormal, Matrix, Problem, variance_names
-from bayes_lds.model import Generative
-from bayes_lds.numerics import statespace
-from bayes_lds.numerics.compiled import Floats
+from bayes_lds.lds.state_space import LogNormal, Matrix, StateSpace
 
 POOLINGS = ("shared", "partial", "separate")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dynamics(Generative):
+class Dynamics(Model):
     """A gene's measurement is its level, plus the first state of a linear system, plus noise.
 
     A subclass adds its parameters as fields, which are positive or None (to be learned), and
-    writes ``step``, ``start`` and ``priors``. Filter, smoother, gradient and simulator follow.
+    writes ``step``, ``start`` and ``priors``. Filter, smoother, gradient and simulator follow;
+    ``docs/kalman.md`` shows one. Dynamics add with ``+``.
+
+    Parameters
+    ----------
+    r
+        Variance of a measurement. None learns it.
+    pooling
+        ``"shared"`` learns one value of each parameter for all genes. ``"partial"`` learns one per
+        gene, shrunk towards the others' by as much as the data say that genes are alike.
+        ``"separate"`` learns each gene's on its own.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> list((bl.LocalLevel() + bl.Oscillator(period=24)).parameters)
+    ['level_q', 'oscillator_q', 'oscillator_period', 'oscillator_timescale', 'r']
     """
+
+    description: ClassVar[str] = (
+        "a Kalman smoother for each gene, averaged over its learned parameters"
+    )
+    has_leave_one_out: ClassVar[bool] = True
 
     r: float | None = None
     pooling: Literal["shared", "partial", "separate"] = "shared"
@@ -58,10 +83,11 @@ class Dynamics(Generative):
                 raise ValueError(f"{name} must be one finite number, zero or more, not {value!r}.")
             if hasattr(self, name):  # a sum's parts hold their own
                 object.__setattr__(self, name, float(number))
-            if value == 0 and name not in variance_names(self):
-                raise ValueError(f"{name} must be above zero.")
-        if all(self.parameters[name] == 0 for name in variance_names(self)):
-            raise ValueError(f"{' and '.join(variance_names(self))} cannot all be zero.")
+        zeros = {name for name, value in self.parameters.items() if value == 0}
+        if zeros and (not_variances := zeros - set(self.variances)):
+            raise ValueError(f"{min(not_variances)} must be above zero.")
+        if len(zeros) > 1 and zeros == set(self.variances):
+            raise ValueError(f"{' and '.join(self.variances)} cannot all be zero.")
 
     def __add__(self, other: "Dynamics") -> "Sum":
         if not isinstance(other, Dynamics):
@@ -77,42 +103,110 @@ class Dynamics(Generative):
     @cached_property
     def observe(self) -> tuple[float, ...]:
         """How the states add up to the profile."""
-        ones = {name: 1.0 for name in self.parameters if name != "r"}
-        return (1.0,) + (0.0,) * (len(self.start(**ones)) - 1)
+        return (1.0,) + (0.0,) * (len(self.start(**self._probe)) - 1)
 
     @property
     def parameters(self) -> dict[str, float | None]:
         """Every parameter by name, with None for those to be learned."""
-        own = [each.name for each in fields(self) if each.name not in ("r", "pooling")]
-        return {name: getattr(self, name) for name in [*own, "r"]}
+        names = [each.name for each in fields(self) if each.name not in ("r", "pooling")]
+        return {name: getattr(self, name) for name in [*names, "r"]}
+
+    @cached_property
+    def variances(self) -> list[str]:
+        """The parameters that set the size of the path or the noise, and not how it moves."""
+        usual = self.step(0.37, **self._probe)[0]
+        return [
+            name
+            for name, value in self._probe.items()
+            if np.array_equal(self.step(0.37, **self._probe | {name: 0.83 * value})[0], usual)
+        ] + ["r"]
+
+    @property
+    def _probe(self) -> dict[str, Any]:
+        """Values to try a model with. They differ and are not 1, or it might divide by zero."""
+        names = [name for name in self.parameters if name != "r"]
+        return {name: 1 / np.sqrt(at + 2.3) for at, name in enumerate(names)}
+
+    def covariance(self, times: Floats, **parameters: Any) -> Floats:
+        """(..., time, time) of the path. Parameters, in arrays of shape (..., 1), replace ours."""
+        named: dict[str, Any] = {
+            n: each for n, each in self.parameters.items() if n != "r"
+        } | parameters
+
+        def dense(matrix: Matrix, dt: Floats) -> Floats:
+            entries = np.broadcast_arrays(dt, *named.values(), *(a for row in matrix for a in row))
+            stacked = np.stack(entries[1 + len(named) :], axis=-1, dtype=float)
+            return stacked.reshape(*stacked.shape[:-1], len(matrix), len(matrix))
+
+        times, places = np.unique(times, return_inverse=True)
+        elapsed, h = times - times[0], np.array(self.observe)
+        carry, gained = (dense(matrix, elapsed) for matrix in self.step(elapsed, **named))
+        with_state = (carry @ dense(self.start(**named), elapsed) @ carry.mT + gained) @ h
+        lags, which = np.unique(np.abs(times[:, None] - times), return_inverse=True)
+        forecast = np.einsum("i,...ij->...j", h, dense(self.step(lags, **named)[0], lags))
+        forward = np.einsum("...ijs,...is->...ij", forecast[..., which, :], with_state)
+        return np.where(times[:, None] <= times, forward, forward.mT)[..., places[:, None], places]
 
     @property
     def fixes_scale(self) -> bool:
-        return any(self.parameters[name] is not None for name in variance_names(self))
+        return bool(self.r) or self._has_given_variance
+
+    @cached_property
+    def _has_given_variance(self) -> bool:
+        """Whether a given variance moves the path by itself, which a given ratio does not."""
+        given = {name: np.float64(self.parameters[name] or 0) for name in self.variances[:-1]}
+        if not any(given.values()):
+            return False
+        with np.errstate(all="ignore"):
+            named = self._probe | given
+            return bool(np.any(np.array([self.step(1.0, **named)[1], self.start(**named)]) > 0))
+
+    @property
+    def usual_draws(self) -> int:
+        return 1000 if self.pooling == "shared" else 500
+
+    def is_blind_to(self, normalisation: Normalisation) -> bool:
+        return not normalisation.scaled  # each subject has a flat level
 
     def fit(self, course: TimeCourse) -> KalmanFit:
-        return fit_dynamics(self, course)
+        return KalmanFit.learn(self._on(course), course)
 
-    def restore(self, result: xr.DataTree) -> KalmanFit:
-        return restore_fit(self, result)
+    def restore(self, fitted: xr.Dataset, course: TimeCourse) -> KalmanFit:
+        return KalmanFit.restore(self._on(course), fitted, course)
 
-    def simulate(
-        self, design: Design, n_genes: int, rng: np.random.Generator
-    ) -> tuple[Floats, Floats, dict[str, Any]]:
-        problem = Problem(self, design)
-        points, population = draw_from_prior(problem, n_genes, rng)
-        profiles, measured = statespace.simulate(
-            problem.schedule, problem.system(points, anchored=True), n_genes, rng
-        )
+    def sample(self, course: TimeCourse, sampling: Sampling) -> Posterior:
+        return sample.sample(self._on(course), course, sampling)
+
+    def prior_sampler(self, design: Design) -> Callable[[TimeCourse, Sampling], xr.Dataset] | None:
+        space = StateSpace(self, design)
+        return sample.under_simulation_priors(space) if space.free else None
+
+    def log_likelihood(self, course: TimeCourse) -> Floats:
+        space, rows = self._on(course), np.arange(len(course.values))
+        if space.free:
+            return super().log_likelihood(course)
+
+        def of(chunk: slice) -> Floats:
+            return space.log_likelihood(course.values, rows[chunk], np.empty((1, 0)))
+
+        return np.concatenate(map_chunks(of, *course.values.shape))
+
+    def simulate(self, design: Design, n_genes: int, rng: np.random.Generator) -> Simulated:
+        space = StateSpace(self, design)
+        points, population = draw_from_prior(space, n_genes, rng)
+        paths = system.simulate(space.schedule, space.system(points, anchored=True), n_genes, rng)
         truth = {
             name: ("gene", value) if np.size(value) > 1 else np.squeeze(value)
-            for name, value in problem.named(points).items()
+            for name, value in space.named(points).items()
         }
-        return (
-            profiles,
-            measured,
-            truth | {f"population_{name}": value for name, value in population.items()},
+        return Simulated(
+            *paths, truth | {f"population_{n}": each for n, each in population.items()}
         )
+
+    def _on(self, course: TimeCourse) -> StateSpace:
+        if self.r == 0:
+            refuse_disagreeing_replicates(course)
+        return StateSpace(self, course.design)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,9 +223,8 @@ class Sum(Dynamics):
         super().__post_init__()
 
     def __str__(self) -> str:
-        return " + ".join(
-            map(str, [replace(self.parts[0], r=self.r, pooling=self.pooling), *self.parts[1:]])
-        )
+        first = replace(self.parts[0], r=self.r, pooling=self.pooling)
+        return " + ".join(map(str, [first, *self.parts[1:]]))
 
     @cached_property
     def prefixes(self) -> dict[str, Dynamics]:
@@ -156,13 +249,12 @@ class Sum(Dynamics):
         return sum((part.observe for part in self.parts), ())
 
     def step(self, dt: Any, **parameters: Any) -> tuple[Matrix, Matrix]:
-        steps = [part.step(dt, **own) for part, own in self._split(parameters)]
-        return _block_diagonal([each[0] for each in steps]), _block_diagonal(
-            [each[1] for each in steps]
-        )
+        steps = [part.step(dt, **share) for part, share in self._split(parameters)]
+        transitions, noises = zip(*steps, strict=True)
+        return _block_diagonal(transitions), _block_diagonal(noises)
 
     def start(self, **parameters: Any) -> Matrix:
-        return _block_diagonal([part.start(**own) for part, own in self._split(parameters)])
+        return _block_diagonal([part.start(**share) for part, share in self._split(parameters)])
 
     def priors(self, variance: float, step: float, span: float) -> dict[str, LogNormal]:
         return {
@@ -178,7 +270,7 @@ class Sum(Dynamics):
         ]
 
 
-def _block_diagonal(blocks: list[Matrix]) -> Matrix:
+def _block_diagonal(blocks: Sequence[Matrix]) -> Matrix:
     size, rows = sum(map(len, blocks)), list[list[Any]]()
     for block in blocks:
         before = len(rows)

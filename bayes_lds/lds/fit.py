@@ -1,124 +1,133 @@
 """Fit dynamics, then smooth and draw, averaging over what is unknown about the parameters."""
 
-from dataclasses import dataclass
-from statistics import NormalDist
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import xarray as xr
 
-from bayes_lds.data.cells import place
-from bayes_lds.data.course import TimeCourse
-from bayes_lds.lds.leave_out import leave_cells_out
+from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.parallel import map_chunks, scratch
+from bayes_lds._numerics.rows import ordinary_rows, row_moments, spread_sample, typical_variance
+from bayes_lds.core.course import Cells, TimeCourse
+from bayes_lds.core.fit import Fit
+from bayes_lds.core.predictive import Normal, NormalMixture, Predictive
+from bayes_lds.lds import kalman
+from bayes_lds.lds.leave_out import leave_one_out
 from bayes_lds.lds.per_gene import POPULATION_GENES, GeneDraws, Population, learn_population
-from bayes_lds.lds.problem import Equations, Problem
 from bayes_lds.lds.shared import Shared, learn_shared
-from bayes_lds.model import GenerativeFit, Prediction
-from bayes_lds.numerics import intervals, kalman
-from bayes_lds.numerics.compiled import Floats, frozen
-from bayes_lds.numerics.parallel import map_chunks, scratch
-from bayes_lds.numerics.rows import ordinary_rows, row_moments, spread_sample, typical_variance
+from bayes_lds.lds.state_space import StateSpace
 
 _ALL_GIVEN = Shared(np.empty((1, 0)), np.ones(1))
 
 
-@dataclass(frozen=True)
-class KalmanFit(GenerativeFit):
-    model: Equations
+@dataclass(frozen=True, eq=False)
+class KalmanFit(Fit):
+    space: StateSpace
     posterior: Shared | Population | GeneDraws
+    # (gene, free) posterior means, noted as genes' nodes are found, which is most of the work.
+    _mean_logs: Floats = field(init=False)
+
+    def __post_init__(self) -> None:
+        shape = len(self.course.values), len(self.space.free) * self._per_gene
+        object.__setattr__(self, "_mean_logs", np.full(shape, np.nan))
+
+    @classmethod
+    def learn(cls, space: StateSpace, course: TimeCourse) -> Self:
+        if not space.free:
+            return cls(course, space, _ALL_GIVEN)
+        values, moments = course.values, row_moments(course.values)
+        prior = space.prior(typical_variance(moments))
+        if space.model.pooling == "separate":
+            return cls(course, space, Population(prior.mean, np.diag(prior.sd**2)))
+        posterior, converged = (
+            learn_shared(space, values, ordinary_rows(moments.variance), prior)
+            if space.model.pooling == "shared"
+            else learn_population(space, values, spread_sample(values, POPULATION_GENES), prior)
+        )
+        return cls(course, space, posterior, converged=converged)
+
+    @classmethod
+    def restore(cls, space: StateSpace, fitted: xr.Dataset, course: TimeCourse) -> Self:
+        if not space.free:
+            return cls(course, space, _ALL_GIVEN)
+        if space.model.pooling == "shared":
+            return cls(course, space, Shared(fitted["point"].values, fitted["weight"].values))
+        return cls(course, space, Population(fitted["mean"].values, fitted["covariance"].values))
 
     @property
-    def converged(self) -> bool:
-        return self.posterior.converged
+    def components(self) -> int:
+        return self.posterior.n_nodes
 
-    def predict(self, course: TimeCourse, ci_prob: float, denoise: bool = False) -> Prediction:
-        problem, values = Problem(self.model, course.design), course.values
-        n_nodes, z = self.posterior.n_nodes, NormalDist().inv_cdf(0.5 + ci_prob / 2)
-        known = frozen(np.full(values.shape, np.nan)) if denoise else values
-        cells = np.empty((4, *values.shape))
-        per_gene = not isinstance(self.posterior, Shared)
-        own = np.empty((len(problem.free) * per_gene, len(values)))
+    def predict(self, cells: Cells) -> Predictive:
+        return self._smooth(cells, noisy=True)
 
-        def at_one_point(chunk: slice) -> None:
-            rows = np.arange(chunk.start, chunk.stop)
-            system = problem.system(self.posterior.nodes(problem, values, rows)[0][0])
-            kalman.smooth(values, rows, problem.schedule, system, cells[:2, chunk])
-            noise = system.measurement[0] * (not denoise)
-            intervals.finish_normal(known[chunk], noise, z, chunk.start, cells)
+    def denoise(self, cells: Cells) -> Predictive:
+        return self._smooth(cells, noisy=False)
 
-        def averaged(chunk: slice) -> None:
-            rows = np.arange(chunk.start, chunk.stop)
-            points, weights = self.posterior.nodes(problem, values, rows)
-            if per_gene:
-                own[:, chunk] = np.exp(weights[:, None] @ points)[:, 0].T
-            intervals.start_cells(known[chunk], cells[:, chunk])
-            gappy = np.flatnonzero(np.isnan(known[chunk]).any(axis=1))
-            if not len(gappy):
-                return
-            which = gappy if per_gene else np.zeros_like(gappy)
-            system = problem.system(points[which].reshape(-1, len(problem.free)))
-            moments = scratch("moments", 2, len(gappy) * n_nodes, values.shape[1])
-            kalman.smooth(values, rows[gappy].repeat(n_nodes), problem.schedule, system, moments)
-            means, variances = moments.reshape(2, len(gappy), n_nodes, -1)
-            noise = system.measurement.reshape(-1, n_nodes) * (not denoise)
-            intervals.finish_mixture(means, variances, noise, weights[which], rows[gappy], z, cells)
+    def leave_one_out(self, cells: Cells) -> Predictive:
+        return leave_one_out(self.space, self.posterior, self.course.values, cells)
 
-        fill = at_one_point if n_nodes == 1 else averaged
-        map_chunks(fill, len(values), values.shape[1] * n_nodes, "Smoothing")
-        return Prediction(cells, dict(zip(problem.free, own, strict=False)))
-
-    def draw(self, course: TimeCourse, n_draws: int, rng: np.random.Generator) -> Floats:
-        problem, values = Problem(self.model, course.design), course.values
+    def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        space, values = self.space, self.course.values
         draws = np.repeat(values[None], n_draws, axis=0)
-        gappy = np.flatnonzero(np.isnan(values).any(axis=1))
+        gappy = np.flatnonzero(self.course.gaps.any(axis=1))
         # Shared parameters take one value per draw in all genes; a gene's own are drawn apart.
         common, entropy = rng.random(n_draws), rng.integers(2**63)
 
         def fill(chunk: slice) -> None:
             rows, own_rng = gappy[chunk], np.random.default_rng([entropy, chunk.start])
-            points, weights = self.posterior.nodes(problem, values, rows)
+            points, weights = self.posterior.nodes(space, values, rows)
             edges, incomplete = np.cumsum(weights, axis=1)[:, :-1], values[rows]
             for completed, uniform in zip(draws, common, strict=True):
-                if isinstance(self.posterior, Population):
+                if self._per_gene:
                     uniform = own_rng.random((len(rows), 1))
-                system = problem.system(
-                    points[np.arange(len(points)), (edges < uniform).sum(axis=1)]
-                )
-                completed[rows] = kalman.draw(incomplete, problem.schedule, system, own_rng)
+                chosen = points[np.arange(len(points)), (edges < uniform).sum(axis=1)]
+                system = space.system(chosen)
+                completed[rows] = kalman.draw(incomplete, space.schedule, system, own_rng)
 
         if len(gappy):
             map_chunks(fill, len(gappy), 4 * values.shape[1], "Drawing")
         return draws
 
-    def leave_cells_out(self, course: TimeCourse) -> Floats:
-        return leave_cells_out(Problem(self.model, course.design), self.posterior, course.values)
-
     def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
-        free = [name for name, value in self.model.parameters.items() if value is None]
-        return self.posterior.groups(free, rng)
+        return self.posterior.groups(self.space.free, rng) if self.space.free else {}
 
+    def gene_parameters(self) -> dict[str, Floats]:
+        if not self._per_gene:
+            return {}
+        if len(rest := np.flatnonzero(np.isnan(self._mean_logs[:, 0]))):
+            cost = len(self.course.design) * self.components
+            map_chunks(lambda chunk: bool(self._nodes(rest[chunk])), len(rest), cost)
+        return dict(zip(self.space.free, np.exp(self._mean_logs.T), strict=True))
 
-def fit_dynamics(model: Equations, course: TimeCourse) -> KalmanFit:
-    if model.parameters["r"] == 0:
-        refuse_disagreeing_replicates(course)
-    if None not in model.parameters.values():
-        return KalmanFit(model, _ALL_GIVEN)
-    problem, values = Problem(model, course.design), course.values
-    moments = row_moments(values)
-    prior = problem.prior(typical_variance(moments))
-    if model.pooling == "shared":
-        return KalmanFit(model, learn_shared(problem, values, ordinary_rows(moments[2]), prior))
-    if model.pooling == "separate":
-        return KalmanFit(model, Population(prior.mean, np.diag(prior.sd**2)))
-    sample = spread_sample(values, POPULATION_GENES)
-    return KalmanFit(model, learn_population(problem, values, sample, prior))
+    @property
+    def _per_gene(self) -> bool:
+        return bool(self.space.free) and self.space.model.pooling != "shared"
 
+    def _nodes(self, rows: Ints) -> tuple[Floats, Floats]:
+        points, weights = self.posterior.nodes(self.space, self.course.values, rows)
+        if self._per_gene:
+            self._mean_logs[rows] = (weights[:, None] @ points)[:, 0]
+        return points, weights
 
-def restore_fit(model: Equations, result: xr.DataTree) -> KalmanFit:
-    if None not in model.parameters.values():
-        return KalmanFit(model, _ALL_GIVEN)
-    kind = Shared if model.pooling == "shared" else Population
-    converged = bool(result.attrs["converged"])
-    return KalmanFit(model, kind.restore(result["fitted"].to_dataset(), converged))
+    def _smooth(self, cells: Cells, noisy: bool) -> Predictive:
+        (genes, at), values, n = cells.by_gene(), self.course.values, self.components
+        points, weights = self._nodes(genes)
+        if n > 1:  # otherwise one system can serve all genes
+            points = np.broadcast_to(points, (len(genes), *points.shape[1:]))
+        system = self.space.system(points.reshape(len(points) * n, len(self.space.free)))
+        moments = scratch("moments", 2, len(genes) * n, values.shape[1])
+        kalman.smooth(values, genes.repeat(n), self.space.schedule, system, moments)
+        noise = system.measurement * noisy
+        if n == 1:
+            mean, variance = moments.reshape(2, -1).take(at.rows * values.shape[1] + at.columns, 1)
+            return Normal(mean, np.sqrt(variance + (noise[at.rows] if self._per_gene else noise)))
+        means, variances = (
+            each.reshape(len(genes), n, -1)[at.rows, :, at.columns] for each in moments
+        )
+        sds = np.sqrt(variances + noise.reshape(-1, n)[at.rows])
+        return NormalMixture(means, sds, np.broadcast_to(weights, (len(genes), n))[at.rows])
 
 
 def refuse_disagreeing_replicates(course: TimeCourse) -> None:
@@ -128,8 +137,8 @@ def refuse_disagreeing_replicates(course: TimeCourse) -> None:
         replicates = course.values[:, columns]
         differ = np.fmax.reduce(replicates, axis=1) > np.fmin.reduce(replicates, axis=1)
         if differ.any():
-            where = place(course.genes, int(np.argmax(differ)), course.arrays[columns[0]])
             raise ValueError(
-                f"r=0 says that measurements are exact, but the replicates of {where} disagree. "
+                "r=0 says that measurements are exact, but the replicates of "
+                f"{course.place(int(np.argmax(differ)), columns[0])} disagree. "
                 "Give r above zero, or leave it out to learn it."
             )

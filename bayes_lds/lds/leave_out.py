@@ -1,85 +1,60 @@
 """Leave-one-cell-out predictions: closed-form given the parameters, then reweighted over them."""
 
 import numpy as np
-from scipy.special import ndtr
 
+from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.newton import normalise
+from bayes_lds.core.course import Cells
+from bayes_lds.core.predictive import Normal, NormalMixture
+from bayes_lds.lds import kalman
 from bayes_lds.lds.per_gene import GeneDraws, Population
-from bayes_lds.lds.problem import Problem
 from bayes_lds.lds.shared import Shared
-from bayes_lds.numerics import kalman
-from bayes_lds.numerics.compiled import Floats, Ints
-from bayes_lds.numerics.newton import hermite_rule, normalise
-from bayes_lds.numerics.parallel import map_chunks
+from bayes_lds.lds.state_space import StateSpace
 
 _MOST_WEIGHT = 0.25  # on one node, once a cell is left out; more and the nodes do not cover it
 _FEWEST_TO_SMOOTH = 100
 
 
-def leave_cells_out(
-    problem: Problem, posterior: Shared | Population | GeneDraws, values: Floats
-) -> Floats:
-    """(4, gene, array): mean, sd, log density and probability of a lower value."""
-    out = np.full((4, *values.shape), np.nan)
+def leave_one_out(
+    space: StateSpace, posterior: Shared | Population | GeneDraws, values: Floats, cells: Cells
+) -> NormalMixture:
     if isinstance(posterior, GeneDraws):
         posterior = posterior.population
-    per_gene = isinstance(posterior, Population)
-    n_nodes = len(hermite_rule(len(problem.free), True)[1]) if per_gene else posterior.n_nodes
-
-    def fill(chunk: slice) -> None:
-        rows = np.arange(chunk.start, chunk.stop)
-        points, weights = posterior.nodes(problem, values, rows, fine=True)
-        errors, variances, densities = _given_parameters(problem, values, rows, points)
-        # Dividing by a cell's density takes it out of the parameters' posterior.
-        weights = normalise(np.log(weights + 1e-300)[:, None] - densities)
-        strained = (weights.max(axis=-1) > _MOST_WEIGHT) & ~np.isnan(errors[..., 0])
-        if not per_gene and n_nodes >= _FEWEST_TO_SMOOTH:
-            strained = weights.max(axis=-1) > 3 / n_nodes
+    genes, at = cells.by_gene()
+    points, weights = posterior.nodes(space, values, genes, fine=True)
+    parts = _given_parameters(space, values, genes, points, at)
+    densities, n_nodes = parts.log_density(values[cells][:, None]), weights.shape[1]
+    # Dividing by a cell's density takes it out of the parameters' posterior.
+    log_weights = np.broadcast_to(np.log(weights + 1e-300), (len(genes), n_nodes))
+    weights = normalise(np.asfortranarray(log_weights[at.rows] - densities))  # for its sums
+    if isinstance(posterior, Shared):
+        if n_nodes >= _FEWEST_TO_SMOOTH and (strained := weights.max(axis=1) > 3 / n_nodes).any():
             weights[strained] = _pareto_smoothed(densities[strained])
-        out[:, chunk] = _average(values[chunk], errors, variances, densities, weights)
-        if isinstance(posterior, Population) and strained.any():
-            gene, array = np.nonzero(strained)
-            out[:, rows[gene], array] = _refit(problem, posterior, values[rows[gene]], array)
+    elif (strained := weights.max(axis=1) > _MOST_WEIGHT).any():
+        # Integrate these genes' parameters afresh, with the cell hidden.
+        rows, alone = cells.rows[strained], Cells(np.arange(strained.sum()), at.columns[strained])
+        hidden = values[rows]
+        hidden[alone] = np.nan
+        points, weights[strained] = posterior.nodes(space, hidden, alone.rows, fine=True)
+        again = _given_parameters(space, values, rows, points, alone)
+        parts.mean[strained], parts.sd[strained] = again.mean, again.sd
+    return NormalMixture(parts.mean, parts.sd, weights)
 
-    map_chunks(fill, len(values), values.shape[1] * n_nodes, "Leaving each value out")
-    return out
 
-
-def _given_parameters(problem: Problem, values: Floats, rows: Ints, points: Floats) -> list[Floats]:
-    """Errors, their variances and their log densities, each (row, array, node)."""
+def _given_parameters(
+    space: StateSpace, values: Floats, rows: Ints, points: Floats, at: Cells
+) -> Normal:
+    """(cell, node) predictions of the cells ``at``, within ``values[rows]``."""
     n_nodes, free = points.shape[1:]
     each = np.broadcast_to(points, (len(rows), n_nodes, free)).reshape(len(rows) * n_nodes, free)
-    moments = kalman.leave_cells_out(
-        values, rows.repeat(n_nodes), problem.schedule, problem.system(each)
+    moments = kalman.leave_one_out(values, rows.repeat(n_nodes), space.schedule, space.system(each))
+    errors, variances = (
+        part.reshape(len(rows), n_nodes, -1)[at.rows, :, at.columns] for part in moments
     )
-    errors, variances = (part.reshape(len(rows), n_nodes, -1).mT for part in moments)
-    return [errors, variances, -0.5 * (errors**2 / variances + np.log(2 * np.pi * variances))]
-
-
-def _average(
-    values: Floats, errors: Floats, variances: Floats, densities: Floats, weights: Floats
-) -> Floats:
-    def mean(terms: Floats) -> Floats:
-        return np.einsum("...k,...k->...", weights, terms)
-
-    error, top = mean(errors), densities.max(axis=-1, keepdims=True)
-    sd = np.sqrt(mean(variances + (errors - error[..., None]) ** 2))
-    density = top[..., 0] + np.log(mean(np.exp(densities - top)) + 1e-300)
-    return np.array([values - error, sd, density, mean(ndtr(errors / np.sqrt(variances)))])
-
-
-def _refit(problem: Problem, population: Population, rows: Floats, arrays: Ints) -> Floats:
-    """Integrate each row's parameters afresh, with one cell hidden."""
-    which, hidden = np.arange(len(rows)), rows.copy()
-    hidden[which, arrays] = np.nan
-    points, weights = population.nodes(problem, hidden, which, fine=True)
-    parts = (part[which, arrays] for part in _given_parameters(problem, rows, which, points))
-    errors, variances, densities = parts
-    return _average(rows[which, arrays], errors, variances, densities, weights)
+    return Normal(values[rows[at.rows], at.columns, None] - errors, np.sqrt(variances))
 
 
 def _pareto_smoothed(densities: Floats) -> Floats:
-    if not len(densities):
-        return densities
     from arviz_stats.base import array_stats  # slow to import, and needed only with little data
 
     # Resampled points repeat, and the tail's fit needs them distinct.

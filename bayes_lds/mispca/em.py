@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayes_lds.mispca.loadings import Gaussian, Integrated, Responders
+from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.convergence import has_settled
+from bayes_lds.mispca.loadings import Gaussian, Integrated, Responders, normalise
 from bayes_lds.mispca.signature import Lattice
-from bayes_lds.numerics.compiled import Floats, Ints
 
 _LEAST_NOISE = 1e-4
 
@@ -27,6 +28,15 @@ class Series:
     @cached_property
     def count(self) -> Floats:
         return self.seen.sum(axis=1)
+
+    @cached_property
+    def totals(self) -> Floats:
+        return self.values.sum(axis=2)
+
+    def centred(self, shrinkage: Floats | None = None) -> Floats:
+        """Less the baselines that the values alone suggest: by default, their means."""
+        shrinkage = 1 / np.maximum(self.count, 1) if shrinkage is None else shrinkage
+        return self.values - self.seen * (shrinkage * self.totals)[..., None]
 
     def take(self, rows: Any) -> Self:
         return replace(self, values=self.values[:, rows], seen=self.seen[rows])
@@ -46,6 +56,10 @@ class Estimate:
     rough: bool = False  # whether the spectra stay white
     covariances: Floats | None = None  # (channel, rank, wave, wave)
 
+    @property
+    def flat_baseline(self) -> bool:
+        return self.baseline_variance == np.inf
+
     @cached_property
     def reader(self) -> Any:
         return self.lattice.reader(self.shifts)
@@ -60,77 +74,83 @@ class Estimate:
         """(channel, series): times a residual's sum, this is the baseline."""
         return 1 / np.maximum(series.count + self.noise / self.baseline_variance, 1e-9)
 
+    def updated(self, **changes: Any) -> Self:
+        """With the same shifts, and so the same reader, which is slow to build."""
+        new = replace(self, **changes)
+        vars(new)["reader"] = self.reader
+        return new
+
 
 class Beliefs(NamedTuple):
     posterior: Floats  # (series, shift)
     loadings: Integrated
+    sums: Floats  # (channel, series, shift, rank) of each copy over the series' columns
     baselines: Floats  # (channel, series, shift)
     squares: Floats  # (channel, series) expected, of the residuals
     log_evidence: Floats  # (series,)
 
 
-def project(
-    values: Any, seen: Floats, shrinkage: Any, copy: Any, other: Any
-) -> tuple[Any, Any, Any]:
-    """A copy's (series, shift) products with the data and with another, net of the baseline.
-
-    Also the copy's sum over each series' columns. PyTensor's variables work too.
-    """
-    sums, shrinkage = seen @ copy.T, shrinkage[:, None]
-    pull = values @ copy.T - shrinkage * values.sum(axis=1)[:, None] * sums
-    return (
-        pull,
-        seen @ (copy * other).T - shrinkage * sums * (sums if other is copy else seen @ other.T),
-        sums,
-    )
-
-
 def expect(series: Series, estimate: Estimate) -> Beliefs:
-    (channels, rank, n_shifts, _), n, noise = (
-        estimate.copies.shape,
-        len(series.seen),
-        estimate.noise,
-    )
-    shrinkage, totals = estimate.shrinkage(series), series.values.sum(axis=2)
-    pull, sums = np.empty((2, channels, n, n_shifts, rank))
-    precision = np.empty((channels, n, n_shifts, rank, rank))
-    for c, copies in enumerate(map(list, estimate.copies)):
-        for k, m in zip(*np.tril_indices(rank), strict=True):
-            pull[c, ..., k], precision[c, ..., k, m], sums[c, ..., k] = project(
-                series.values[c], series.seen, shrinkage[c], copies[k], copies[m]
-            )
-            precision[c, ..., m, k] = precision[c, ..., k, m]
-    weighted = (np.einsum("cs,cs...->s...", 1 / noise, each) for each in (pull, precision))
+    """The likelihood, with each series' shift, loadings and baseline integrated out."""
+    noise, shrinkage = estimate.noise, estimate.shrinkage(series)
+    centred, copies = series.centred(shrinkage), estimate.copies.transpose(0, 3, 2, 1)
+
+    def project(rows: Floats, table: Floats) -> Floats:
+        """(channel, series, ...) from a table of (channel, column, ...)."""
+        return (rows @ table.reshape(*table.shape[:2], -1)).reshape(*noise.shape, *table.shape[2:])
+
+    # Of the loadings at each shift, for noise of unit variance.
+    sums, information = project(series.seen, copies), project(centred, copies)
+    precision = project(series.seen, copies[..., None] * copies[..., None, :])
+    precision -= (shrinkage[..., None, None] * sums)[..., None] * sums[..., None, :]
+    weighted = (np.einsum("cs,cs...->s...", 1 / noise, each) for each in (information, precision))
     loadings = estimate.loadings.integrate(*weighted)
-    terms = loadings.log_evidence + np.log(estimate.shares)
-    top = terms.max(axis=1, keepdims=True)
-    posterior = np.exp(terms - top)
-    evidence = top[:, 0] + np.log(posterior.sum(axis=1))
-    posterior /= posterior.sum(axis=1, keepdims=True)
+    evidence, posterior = normalise(loadings.log_evidence + np.log(estimate.shares))
 
-    plain = np.sum(series.values**2, axis=2) - shrinkage * totals**2
-    explained = 2 * np.einsum("csdk,sdk->csd", pull, loadings.mean) - np.einsum(
-        "csdkl,sdkl->csd", precision, loadings.second
-    )
-    baselines = shrinkage[..., None] * (
-        totals[..., None] - np.einsum("csdk,sdk->csd", sums, loadings.mean)
-    )
-    spread = (
-        np.log1p(series.count * estimate.baseline_variance / noise)
-        if np.isfinite(estimate.baseline_variance)
-        else -np.log(noise)
-    )
-    evidence -= 0.5 * np.sum(plain / noise + series.count * np.log(noise) + spread, axis=0)
-    return Beliefs(
-        posterior,
-        loadings,
-        baselines,
-        plain - np.einsum("csd,sd->cs", explained, posterior),
-        evidence,
-    )
+    unexplained = np.vecdot(centred, series.values)  # by the baseline alone
+    squares = unexplained - 2 * np.einsum("csdk,sdk,sd->cs", information, loadings.mean, posterior)
+    squares += np.einsum("csdkl,sdkl,sd->cs", precision, loadings.second, posterior)
+    residuals = series.totals[..., None] - np.einsum("csdk,sdk->csd", sums, loadings.mean)
+    if estimate.flat_baseline:  # the density is then of the other values, given the first
+        volume = np.log(np.maximum(series.count, 1) / (2 * np.pi * noise))
+    else:
+        volume = np.log1p(series.count * estimate.baseline_variance / noise)
+    deviance = unexplained / noise + series.count * np.log(2 * np.pi * noise) + volume
+    evidence -= deviance.sum(axis=0) / 2
+    return Beliefs(posterior, loadings, sums, shrinkage[..., None] * residuals, squares, evidence)
 
 
-class _Solved(NamedTuple):
+def signature_slope(
+    series: Series, estimate: Estimate, beliefs: Beliefs, weights: Floats, c: int, k: int
+) -> Floats:
+    """The log evidence's gradient in one signature's waves, by Fisher's identity.
+
+    ``weights`` (series, shift) are the posterior over the noise.
+    """
+    shrinkage = estimate.shrinkage(series)
+    slope = (weights * beliefs.loadings.mean[..., k]).T @ series.centred(shrinkage)[c]
+    for m, copies in enumerate(estimate.copies[c]):
+        second = weights * beliefs.loadings.second[..., k, m]
+        slope -= second.T @ series.seen * copies
+        slope += (second * beliefs.sums[c, ..., m]).T @ (shrinkage[c, :, None] * series.seen)
+    return (estimate.reader.T @ slope.ravel()) @ estimate.lattice.basis
+
+
+def _curvature(series: Series, estimate: Estimate, second: Floats, shrinkage: Floats) -> Floats:
+    """Exact without gaps, and an upper bound with them, so that a step never overshoots."""
+    reader, basis, masses = estimate.reader, estimate.lattice.basis, second.T @ series.seen
+    weighted = reader.multiply(masses.reshape(-1, 1)).tocsr()
+    shifts = np.arange(reader.shape[0]).repeat(np.diff(weighted.indptr)) // masses.shape[1]
+    places = shifts * len(basis) + weighted.indices
+    totals = np.bincount(places, weighted.data, len(masses) * len(basis)).reshape(len(masses), -1)
+    totals = totals @ basis
+    in_baseline = (shrinkage * series.count**2) @ second / (masses.sum(axis=1) + 1e-150) ** 2
+    return basis.T @ ((reader.T @ weighted) @ basis) - (in_baseline * totals.T) @ totals
+
+
+class _Waves(NamedTuple):
+    """A signature's normal posterior under a spectrum."""
+
     spectrum: Floats
     mean: Floats
     covariance: Floats
@@ -138,133 +158,117 @@ class _Solved(NamedTuple):
     evidence: float
 
 
-def _solve(spectrum: Floats, curvature: Floats, pull: Floats) -> _Solved:
+def _solve(spectrum: Floats, curvature: Floats, information: Floats) -> _Waves:
     root = np.sqrt(spectrum)
     white = np.eye(len(root)) + root[:, None] * curvature * root
     covariance, volume = root[:, None] * np.linalg.inv(white) * root, np.linalg.slogdet(white)[1]
-    mean = covariance @ pull
-    return _Solved(
-        spectrum,
-        mean,
-        covariance,
-        (np.sum(mean**2 / spectrum) + volume) / 2,
-        (mean @ pull - volume) / 2,
-    )
+    mean = covariance @ information
+    penalty = (np.sum(mean**2 / spectrum) + volume) / 2
+    return _Waves(spectrum, mean, covariance, penalty, (mean @ information - volume) / 2)
+
+
+def _with_better_spectrum(
+    lattice: Lattice, waves: _Waves, curvature: Floats, information: Floats
+) -> _Waves:
+    """The proposal treats the waves as independent, so it is checked, and shortened if need be."""
+    proposed = lattice.learn_spectrum(waves.spectrum, waves.mean, np.diag(waves.covariance))
+    if not np.allclose(proposed, waves.spectrum, 0.05, 0):
+        for share in (1, 1 / 3):
+            trial = _solve(waves.spectrum ** (1 - share) * proposed**share, curvature, information)
+            if trial.evidence > waves.evidence:
+                return trial
+    return waves
 
 
 def update_signature(
     series: Series, estimate: Estimate, beliefs: Beliefs, use: Floats | None = None
 ) -> Estimate:
     """A Newton step for each signature and its smoothness, from the series in ``use``."""
-    lattice, reader, copies = estimate.lattice, estimate.reader, estimate.copies
     waves, spectra, penalty = estimate.waves.copy(), estimate.spectra.copy(), 0.0
-    covariances, shrinkage = np.empty((*waves.shape, lattice.size)), estimate.shrinkage(series)
+    covariances = np.empty((*waves.shape, estimate.lattice.size))
     for c, k in np.ndindex(waves.shape[:2]):
         weights = beliefs.posterior * ((1 if use is None else use) / estimate.noise[c])[:, None]
-        first, values, kept = (
-            weights * beliefs.loadings.mean[..., k],
-            series.values[c],
-            shrinkage[c][:, None],
-        )
-        slope = first.T @ (values - series.seen * kept * values.sum(axis=1, keepdims=True))
-        for m in range(waves.shape[1]):
-            second = weights * beliefs.loadings.second[..., k, m]
-            masses = second.T @ series.seen
-            slope -= (
-                masses * copies[c, m]
-                - (second * kept * (series.seen @ copies[c, m].T)).T @ series.seen
-            )
-            if m == k:
-                # Exact without gaps, and an upper bound with them, so the step never overshoots.
-                flat = (second * kept * series.count[:, None] ** 2).sum(axis=0) / (
-                    masses.sum(axis=1) + 1e-150
-                ) ** 2
-                weighted = reader.multiply(masses.reshape(-1, 1)).tocsr()
-                rows = (
-                    np.arange(reader.shape[0]).repeat(np.diff(weighted.indptr)) // masses.shape[1]
-                )
-                totals = (
-                    np.bincount(
-                        rows * lattice.size + weighted.indices,
-                        weighted.data,
-                        len(masses) * lattice.size,
-                    ).reshape(len(masses), -1)
-                    @ lattice.basis
-                )
-                curvature = (
-                    lattice.basis.T @ ((reader.T @ weighted) @ lattice.basis)
-                    - (flat * totals.T) @ totals
-                )
-        pull = (reader.T @ slope.ravel()) @ lattice.basis + curvature @ waves[c, k]
-        best = _solve(spectra[c, k], curvature, pull)
+        second = weights * beliefs.loadings.second[..., k, k]
+        curvature = _curvature(series, estimate, second, estimate.shrinkage(series)[c])
+        slope = signature_slope(series, estimate, beliefs, weights, c, k)
+        information = slope + curvature @ waves[c, k]
+        best = _solve(spectra[c, k], curvature, information)
         if use is None and not estimate.rough:
-            proposed = lattice.learn_spectrum(best.spectrum, best.mean, np.diag(best.covariance))
-            # The proposal treats the waves as independent, so it is checked, and shortened if need
-            # be.
-            for share in (1, 1 / 3) if not np.allclose(proposed, best.spectrum, 0.05, 0) else ():
-                trial = _solve(best.spectrum ** (1 - share) * proposed**share, curvature, pull)
-                if trial.evidence > best.evidence:
-                    best = trial
-                    break
+            best = _with_better_spectrum(estimate.lattice, best, curvature, information)
         spectra[c, k], waves[c, k], covariances[c, k] = best.spectrum, best.mean, best.covariance
         penalty += best.penalty
-    moved = replace(
-        estimate, waves=waves, spectra=spectra, penalty=penalty, covariances=covariances
-    )
-    vars(moved)["reader"] = reader  # unchanged, and slow to build
-    return moved
+    return estimate.updated(waves=waves, spectra=spectra, penalty=penalty, covariances=covariances)
 
 
 def maximise(series: Series, estimate: Estimate, beliefs: Beliefs) -> Estimate:
     posterior, variance = beliefs.posterior, estimate.baseline_variance
-    if np.isfinite(variance):
-        doubt = estimate.shrinkage(series) * estimate.noise
+    if not estimate.flat_baseline:
         # MacKay's update, which reaches zero quickly where there are no baselines.
-        squares = np.einsum("csd,sd->", beliefs.baselines**2, posterior)
-        variance = max(squares / np.sum(1 - doubt / variance), 1e-6)
-    spare = np.maximum(series.count - (not np.isfinite(variance)), 0)
-    others = replace(
-        estimate,
-        shares=learn_shares(posterior, estimate.lattice.whole_cycle),
+        determined = np.sum(1 - estimate.shrinkage(series) * estimate.noise / variance)
+        variance = max(np.einsum("csd,sd->", beliefs.baselines**2, posterior) / determined, 1e-6)
+    others = estimate.updated(
+        shares=_learn_shares(posterior, estimate.lattice.whole_cycle),
         loadings=estimate.loadings.learn(posterior, beliefs.loadings),
-        noise=shrunk_noise(beliefs.squares, spare),
+        noise=shrunk_noise(beliefs.squares, np.maximum(series.count - estimate.flat_baseline, 0)),
         baseline_variance=variance,
     )
-    vars(others).update(reader=estimate.reader, copies=estimate.copies)
     return update_signature(series, others, beliefs)
 
 
-def shrunk_noise(squares: Floats, spare: Floats) -> Floats:
+def shrunk_noise(squares: Floats, df: Floats) -> Floats:
     """Each series' variance, drawn towards the others' by as much as they seem alike."""
-    own, told = np.maximum(squares / np.maximum(spare, 1), _LEAST_NOISE), spare > 1
-    logs = np.log(own[:, told])
-    between = np.maximum(
-        logs.var(axis=1, keepdims=True) - np.mean(2 / spare[told]), 0.004 + 0.5 / told.sum()
-    )
-    usual = np.exp(logs.mean(axis=1, keepdims=True) + np.mean(1 / spare[told]))
-    return (spare * own + 2 / between * usual) / (spare + 2 / between)
+    variances, usable = np.maximum(squares / np.maximum(df, 1), _LEAST_NOISE), df > 1
+    logs, bias = np.log(variances[:, usable]), np.mean(1 / df[usable])
+    between = np.maximum(logs.var(axis=1, keepdims=True) - 2 * bias, 0.004 + 0.5 / usable.sum())
+    prior_df, prior_variance = 2 / between, np.exp(logs.mean(axis=1, keepdims=True) + bias)
+    return (df * variances + prior_df * prior_variance) / (df + prior_df)
 
 
-def learn_shares(posterior: Floats, wraps: bool) -> Floats:
+def _learn_shares(posterior: Floats, wraps: bool) -> Floats:
     """A smoothed histogram of the shifts, with a few series' worth spread evenly."""
     n, size = posterior.shape
     lags = np.abs(np.arange(size)[:, None] - np.arange(size))
-    kernel = np.exp(
-        -0.5 * ((np.minimum(lags, size - lags) if wraps else lags) / (0.25 * size / n**0.4)) ** 2
-    )
+    lags = np.minimum(lags, size - lags) if wraps else lags
+    kernel = np.exp(-0.5 * (lags / (0.25 * size / n**0.4)) ** 2)
     smoothed = kernel @ posterior.sum(axis=0) / kernel.sum(axis=0)
     return (n * smoothed / smoothed.sum() + 6 / size) / (n + 6)
 
 
-def iterate(
-    series: Series, estimate: Estimate, most_steps: int
-) -> tuple[Estimate, Beliefs, float, bool]:
-    """Also the log evidence, and whether it has settled."""
-    history, beliefs = [-np.inf] * 3, expect(series, estimate)
-    for _ in range(most_steps):
+class Run(NamedTuple):
+    estimate: Estimate
+    beliefs: Beliefs
+    evidence: float
+    converged: bool
+
+
+def iterate(series: Series, estimate: Estimate, most_steps: int, trial: bool = False) -> Run:
+    """A ``trial`` also ends, unconverged, once the evidence stops rising.
+
+    It can fall, for the E step takes the signature as known while the penalty charges for knowing
+    it, and the noise and the shifts' distribution are smoothed by priors that it leaves out.
+    """
+    history, beliefs = list[float](), expect(series, estimate)
+    tolerance = 0.02 + 3e-4 * len(series.seen)
+    for step in range(most_steps):
         estimate = maximise(series, estimate, beliefs)
         beliefs = expect(series, estimate)
         history.append(float(beliefs.log_evidence.sum() - estimate.penalty))
-        if settled := history[-1] - history[-4] < 0.02 + 3e-4 * len(series.seen):
+        converged = has_settled(history, tolerance, steps=3)
+        if converged or (trial and step >= 3 and history[-1] - history[-4] < tolerance):
             break
-    return estimate, beliefs, history[-1], settled
+    return Run(estimate, beliefs, history[-1], converged)
+
+
+def predict(estimate: Estimate, beliefs: Beliefs) -> tuple[Floats, Floats]:
+    """(channel, series, column): each profile's mean and variance over shifts and loadings."""
+    posterior, (_, mean, second) = beliefs.posterior, beliefs.loadings
+    centres = estimate.copies.mean(axis=-1, keepdims=True)
+    copies, rank = estimate.copies - centres, centres.shape[1]
+    signal = sum((posterior * mean[..., k]) @ copies[:, k] for k in range(rank))
+    squares = sum(
+        (posterior * second[..., k, m]) @ (copies[:, k] * copies[:, m])
+        for k, m in np.ndindex(rank, rank)
+    )
+    levels = beliefs.baselines + np.einsum("sdk,ckd->csd", mean, centres[..., 0])
+    level = np.einsum("csd,sd->cs", levels, posterior)[..., None]
+    return level + signal, np.maximum(squares - np.square(signal), 0)

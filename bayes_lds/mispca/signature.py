@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_lds.data.design import Design
-from bayes_lds.numerics.compiled import Floats, Ints
+from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds.core.design import Design
 
 DEFAULT_REACH = 0.6  # of the window, by which series may differ
 _FEWEST_STEPS, _MOST_STEPS, _MOST_CIRCULAR_STEPS = 48, 300, 1024
@@ -22,6 +22,7 @@ class Lattice:
     size: int
     width: int  # the largest difference between shifts, in steps
     circular: bool
+    spacing: float  # the usual gap between arrays, in steps
 
     @classmethod
     def of(cls, design: Design, max_shift: float | None, circular: bool) -> Self:
@@ -30,17 +31,15 @@ class Lattice:
             raise ValueError(
                 f"max_shift={max_shift:g} is beyond the window, which is {window:g} long."
             )
-        steps = round(window / design.step)
-        steps = min(
-            steps * -(-_FEWEST_STEPS // steps), _MOST_CIRCULAR_STEPS if circular else _MOST_STEPS
-        )
+        steps, most = round(window / design.step), _MOST_CIRCULAR_STEPS if circular else _MOST_STEPS
+        steps = min(steps * -(-_FEWEST_STEPS // steps), most)
         step = window / steps
         reach = (window if circular else DEFAULT_REACH * window) if max_shift is None else max_shift
         width = min(int(reach / step + 1e-9), steps - circular)
         if reach and not width:
             raise ValueError(f"max_shift={reach:g} is below the finest shift, which is {step:.3g}.")
         size = steps if circular else int(1.25 * (steps + 1.5 * width)) + 2
-        return cls(design.times, step, size, width, circular)
+        return cls(design.times, step, size, width, circular, design.step / step)
 
     @property
     def whole_cycle(self) -> bool:
@@ -59,18 +58,15 @@ class Lattice:
         below = np.floor(places + 1e-9)
         points = np.column_stack([below, below + 1]).astype(np.intp) % self.size
         weights = np.column_stack([1 - (places - below), places - below])
-        return csr_array(
-            (weights.ravel(), points.ravel(), 2 * np.arange(len(places) + 1)),
-            (len(places), self.size),
-        )
+        starts = 2 * np.arange(len(places) + 1)
+        return csr_array((weights.ravel(), points.ravel(), starts), (len(places), self.size))
 
     @cached_property
     def basis(self) -> Floats:
         """(grid, wave) orthonormal cosines and sines."""
         angles = 2 * np.pi * np.outer(np.arange(self.size), self.frequencies)
-        waves = np.cos(
-            angles - np.pi / 2 * ((np.arange(self.size) % 2 == 0) & (self.frequencies > 0))
-        )
+        sines = (np.arange(self.size) % 2 == 0) & (self.frequencies > 0)
+        waves = np.cos(angles - np.pi / 2 * sines)
         return waves / np.linalg.norm(waves, axis=0)
 
     @cached_property
@@ -80,16 +76,14 @@ class Lattice:
     @cached_property
     def _spectra(self) -> Floats:
         """Matérn shapes from white to very smooth."""
-        squares = (
-            2 * np.pi * np.geomspace(0.2, self.size / 3, 14)[:, None] * self.frequencies
-        ) ** 2
+        lengths = np.geomspace(0.2, self.size / 3, 14)[:, None]
+        squares = (2 * np.pi * lengths * self.frequencies) ** 2
         shapes = np.concatenate([(1 + squares / (2 * nu)) ** -(nu + 0.5) for nu in (0.5, 1.5, 5)])
         return np.maximum(shapes / shapes.mean(axis=1, keepdims=True), 1e-12)
 
     def first_spectrum(self) -> Floats:
         """Smooth over a few steps, or from one array to the next."""
-        reach = max(3.0, float(np.median(np.diff(np.unique(self.times)))) / self.step)
-        shape = (1 + (2 * np.pi * reach * self.frequencies) ** 2 / 3) ** -2.0
+        shape = (1 + (2 * np.pi * max(3.0, self.spacing) * self.frequencies) ** 2 / 3) ** -2.0
         return shape / shape.mean()
 
     def learn_spectrum(self, spectrum: Floats, mean: Floats, variance: Floats) -> Floats:
@@ -101,9 +95,8 @@ class Lattice:
         for _ in range(6):
             ratio = sizes * self._spectra * precision
             share = ratio / (1 + ratio)
-            sizes *= (np.sum(share * squares / (1 + ratio), axis=1, keepdims=True) + 0.1) / (
-                share.sum(axis=1, keepdims=True) + 0.1
-            )
+            observed = np.sum(share * squares / (1 + ratio), axis=1, keepdims=True)
+            sizes *= (observed + 0.1) / (share.sum(axis=1, keepdims=True) + 0.1)
         ratio = sizes * self._spectra * precision
         best = np.argmax(np.sum(squares * ratio / (1 + ratio) - np.log1p(ratio), axis=1))
         return sizes[best] * self._spectra[best]

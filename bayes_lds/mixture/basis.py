@@ -1,58 +1,78 @@
-"""Covariances over arrays of simple linear dynamical systems; the prior is a weighted sum of them.
+"""Covariances over the arrays, of simple dynamics. The prior is a weighted sum of them.
 
 Having many fixed time scales and periods leaves only weights to learn, and no search over modes.
 """
 
 import re
 from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayes_lds.data.design import Design
-from bayes_lds.numerics.compiled import Floats, Ints
+from bayes_lds._numerics.compiled import Floats
+from bayes_lds.core.design import Design
+from bayes_lds.lds.catalogue import Autoregressive, Oscillator
 
-_MOST_PERIODS = 48
-
-
-class Kind(IntEnum):
-    """Families of components, which a class may weigh differently from the pooled prior."""
-
-    NOISE = 0
-    LEVEL = 1
-    FAST = 2
-    SLOW = 3
-    TRANSIENT = 4
-    CYCLE = 5
-    ALTERNATION = 6
-    SUBJECT_LEVEL = 7
-    SUBJECT_PATH = 8
-    CONDITION_LEVEL = 9
-    CONDITION_PATH = 10
+NOISE, LEVEL = 0, 1  # the first two components
+LONGEST_PERIOD = 48  # steps in the longest cycle, which bounds the cost on long series
+BATCH_REACHES = (1, 3)  # subjects with numbers this near are often handled together
 
 
 class Basis(NamedTuple):
-    matrices: Floats  # (component, array, array)
-    kinds: Ints
+    matrices: Floats  # (component, array, array) each of variance 1
+    usual: Floats  # (component,) weights that share a variance of 1 evenly among the families
 
-    def default_weights(self) -> Floats:
-        """A profile of variance about one: part noise, the rest spread over the families."""
-        share = np.select(
-            [self.kinds == Kind.NOISE, self.kinds == Kind.ALTERNATION, self.kinds == Kind.SLOW],
-            [0.3, 0.02, 0.4],
-            0.15,
-        )
-        return share / np.bincount(self.kinds)[self.kinds]
+    @classmethod
+    def of(cls, arrays: Design, experiment: Design) -> Self:
+        """The components over ``arrays``, on the clocks of the ``experiment`` that was fitted."""
+        families = [*_groupings(arrays, experiment), *_dynamics(arrays, experiment)]
+        sizes = np.array([len(family) for family in families])
+        return cls(np.concatenate(families, dtype=float), 1 / len(sizes) / sizes.repeat(sizes))
 
 
-def make_basis(arrays: Design, experiment: Design) -> Basis:
-    """The components over ``arrays``, on the clocks of the ``experiment`` that was fitted."""
-    kinds, matrices = zip(*_components(arrays, experiment), strict=True)
-    return Basis(np.array(matrices, dtype=np.float64), np.array(kinds))
+def _groupings(arrays: Design, experiment: Design) -> Iterator[Floats]:
+    """Effects that arrays share if they agree in a label."""
+    yield np.eye(len(arrays))[None]
+    yield np.ones((1, len(arrays), len(arrays)))
+    same_time, same_condition = _same(arrays.times), _same(arrays.conditions)
+    if len(np.unique(experiment.times)) < len(experiment):
+        yield same_time
+    if experiment.series.any() and experiment.states.max() + 1 < len(experiment):
+        yield _same(arrays.states)
+    if experiment.condition_codes.any():
+        yield np.concatenate([same_condition, same_condition * same_time])
+    if experiment.series.max() > experiment.condition_codes.max():
+        yield np.concatenate([_same(arrays.series), _same(arrays.subjects)])
+    if len(set(experiment.subjects)) > 3 and BATCH_REACHES:
+        names = [re.sub(r"\d+", lambda n: n[0].zfill(20), name) for name in arrays.subjects]
+        near = _wandering(np.unique(names, return_inverse=True)[1], np.array(BATCH_REACHES))
+        yield np.concatenate([near * same_condition, near * same_condition * same_time])
 
 
-def _clocks(times: Floats, sampled: Floats) -> list[Floats]:
+def _dynamics(arrays: Design, experiment: Design) -> Iterator[Floats]:
+    sampled = np.unique(experiment.times)
+    n = max(len(sampled), 2)
+    for clock in clocks(arrays.times, sampled):
+        paths = _wandering(clock, np.geomspace(1, n, max(2, int(np.log2(n)))))
+        yield paths
+        if experiment.condition_codes.any():
+            yield paths * _same(arrays.conditions)
+        if experiment.series.max() > experiment.condition_codes.max():
+            yield paths * _same(arrays.series)
+        if len(periods := cycle_periods(n)):
+            memory = 2 * periods.max()  # a phase outlasts the experiment
+            yield Oscillator(q=2 / memory, timescale=memory).covariance(
+                clock, period=periods[:, None]
+            )
+
+
+def cycle_periods(n_times: int) -> Floats:
+    """In steps, half a cycle per span apart. Shorter ones than four would mostly fit the noise."""
+    span = min(n_times, LONGEST_PERIOD)
+    return 2 * span / np.arange(2, span // 2 + 1)
+
+
+def clocks(times: Floats, sampled: Floats) -> list[Floats]:
     """Time in mean steps and, if sampling is uneven, in samples taken.
 
     People sample densely where they expect change, so the second is often the better clock.
@@ -67,57 +87,11 @@ def _clocks(times: Floats, sampled: Floats) -> list[Floats]:
     return [elapsed, np.interp(times, sampled, ranks) + before / gaps[0] + after / gaps[-1]]
 
 
-def _components(arrays: Design, experiment: Design) -> Iterator[tuple[Kind, Floats]]:
-    def same(labels: np.ndarray) -> Floats:
-        return (labels[:, None] == labels).astype(float)
-
-    sampled, times = np.unique(experiment.times), arrays.times
-    n, n_conditions = max(len(sampled), 2), experiment.condition_codes.max() + 1
-    has_subjects = experiment.series.max() + 1 > n_conditions
-    groupings = [(Kind.SUBJECT_PATH, same(arrays.series))] * bool(has_subjects)
-    groupings += [(Kind.CONDITION_PATH, same(arrays.conditions))] * bool(n_conditions > 1)
-
-    yield Kind.NOISE, np.eye(len(arrays))
-    yield Kind.LEVEL, np.ones((len(arrays), len(arrays)))
-    if len(sampled) < len(experiment):
-        yield Kind.FAST, same(times)
-    if experiment.series.any() and experiment.states.max() + 1 < len(experiment):
-        yield Kind.SUBJECT_PATH, same(arrays.states)
-    if n_conditions > 1:
-        yield Kind.CONDITION_LEVEL, same(arrays.conditions)
-        yield Kind.CONDITION_PATH, same(arrays.conditions) * same(times)
-    if has_subjects:
-        yield Kind.SUBJECT_LEVEL, same(arrays.series)
-    if has_subjects and n_conditions > 1:
-        yield Kind.SUBJECT_LEVEL, same(arrays.subjects)
-    if len(set(experiment.subjects)) > 3:
-        # Subjects with neighbouring numbers are often handled in one batch.
-        order = _subject_order(arrays.subjects)
-        for reach in (1, 3):
-            near = np.exp(-np.abs(order[:, None] - order) / reach) * same(arrays.conditions)
-            yield Kind.SUBJECT_LEVEL, near
-            yield Kind.SUBJECT_PATH, near * same(times)
-
-    for clock in _clocks(times, sampled):
-        ticks, at = np.unique(clock, return_inverse=True)
-        lag, pairs = np.abs(ticks[:, None] - ticks), np.ix_(at, at)
-        inside = np.clip(clock, 0, n - 1)
-        early, late = np.exp(-2 * inside / n), np.exp(2 * (inside - n + 1) / n)
-        for memory in np.geomspace(1, n, max(2, int(np.log2(n)))):
-            decay = np.exp(-lag / memory)[pairs]
-            smooth = ((1 + np.sqrt(3) * lag / memory) * np.exp(-np.sqrt(3) * lag / memory))[pairs]
-            kind = Kind.FAST if memory < 2.5 else Kind.SLOW
-            yield from [(kind, decay), (kind, smooth)]
-            yield from [(Kind.TRANSIENT, smooth * np.outer(each, each)) for each in (early, late)]
-            yield from [(own_kind, decay * within) for own_kind, within in groupings]
-        periods = min(n, _MOST_PERIODS)
-        for frequency in np.arange(2, periods + 1) / (2 * periods):
-            wave = (np.exp(-lag / periods) * np.cos(2 * np.pi * frequency * lag))[pairs]
-            yield Kind.CYCLE if frequency < 0.25 else Kind.ALTERNATION, wave
+def _wandering(clock: np.ndarray, timescales: Floats) -> Floats:
+    return Autoregressive().covariance(
+        clock, q=2 / timescales[:, None], timescale=timescales[:, None]
+    )
 
 
-def _subject_order(subjects: np.ndarray) -> Floats:
-    def natural(label: str) -> str:
-        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
-
-    return np.unique([natural(label) for label in subjects], return_inverse=True)[1].astype(float)
+def _same(labels: np.ndarray) -> Floats:
+    return (labels[:, None] == labels)[None] * 1.0

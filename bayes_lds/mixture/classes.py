@@ -1,142 +1,109 @@
-"""A block of fitted classes, and what it says about rows."""
+"""One fitted mixture of Student-t classes, and what it says about rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayes_lds.mixture.wishart import Evidence, invert
-from bayes_lds.numerics import mixture_kernels as kernels
-from bayes_lds.numerics.compiled import Floats, Ints, frozen
-from bayes_lds.numerics.lanes import WIDTH, aligned_copy, lane_arrays
+from bayes_lds._numerics.compiled import Floats, frozen
+from bayes_lds._numerics.lanes import WIDTH, aligned_copy, in_lanes, lane_arrays
+from bayes_lds._numerics.parallel import SERIAL_CELLS, map_threads
+from bayes_lds.mixture import kernels
+from bayes_lds.mixture.wishart import invert
 
-_LEAST_VARIANCE = 1e-5  # beside a typical gene's, so that noise-free tables can be inverted
-FLAT_VARIANCE = 30.0  # of an unknown level, relative to the profile's
+BY_CLASS = ("share", "dof", "mean_weight", "mean", "covariance")
 
 
-@dataclass(frozen=True)
-class Expectation:
-    scatter: Floats  # (array + 1, array + 1, class) of rows that end in a 1
-    count: Floats  # (class,)
-    weights: Floats  # (row, class)
-    distances: Floats  # (row,) from the first class
-    log_evidence: float
-
-    def about_mean(
-        self, prior_mean: Floats, prior_weight: float, levels: Floats
-    ) -> tuple[Floats, Floats, Evidence]:
-        """Each class's mean, the weight behind it, and its scatter; ``levels`` are made flat."""
-        weight = self.scatter[-1, -1] + prior_weight
-        mean = (self.scatter[-1, :-1] + prior_weight * prior_mean) / weight
-        scatter = self.scatter[:-1, :-1] + prior_weight * prior_mean[:, None] * prior_mean
-        scatter -= weight * mean[:, None] * mean
-        np.einsum("iik->ik", scatter)[:] += _LEAST_VARIANCE * self.count
-        if len(levels):
-            contrasts = np.eye(len(mean)) - levels.T @ (levels / levels.sum(axis=1, keepdims=True))
-            scatter = contrasts @ (contrasts @ scatter).transpose(1, 0, 2)
-            spread = np.einsum("iik->k", scatter) / len(mean)
-            scatter += FLAT_VARIANCE * spread * (levels.T @ levels)[..., None]
-            mean = contrasts @ mean
-        return mean, weight, Evidence(scatter, self.count)
+class Expectation(NamedTuple):
+    products: Floats  # (class, array + 1, array + 1) summed over completed rows that end in a 1
+    genes: Floats  # (class,)
+    weights: Floats  # (row, class) its share of the class over its scale
+    log_evidence: float  # up to a constant
 
 
 @dataclass(frozen=True, eq=False)
-class Classes:
-    """Student-t classes. Last axes run over classes: one, or 32 that form a few members."""
+class Mixture:
+    """Up to ``WIDTH`` classes.
 
-    mean: Floats  # (array, class)
-    covariance: Floats  # (array, array, class)
-    dof: Floats  # how many genes' worth of evidence the covariance rests on
+    Its methods take each row's ``contribution`` (row, 2, class): the weight that the row had in
+    fitting each class, directly and through the class's prior. It is taken out again.
+    """
+
+    share: Floats  # (class,)
+    mean: Floats  # (class, array)
+    covariance: Floats  # (class, array, array)
+    dof: Floats  # (class,) how many genes' worth of evidence the covariance rests on
     mean_weight: Floats  # and the mean
-    share: Floats  # within its member
-    member: Ints
     df: float  # of a gene's scale
     free_levels: int
     unseen: int = 0  # how many of the last arrays the evidence does not cover
 
     @cached_property
-    def block(self) -> kernels.Block:
-        precision, log_determinant = invert(self.covariance)
-        pull = np.einsum("ijk,jk->ik", precision, self.mean)
-        size = len(pull)
-        form = aligned_copy(np.broadcast_to(0.0, (size + 1, size + 1, WIDTH)))
-        form[:size, :size], form[size, size] = precision, np.sum(pull * self.mean, axis=0)
-        form[size, :size] = form[:size, size] = -pull
-        numbers = [self.dof, 1 / self.mean_weight, np.log(self.share) - log_determinant / 2]
-        members = np.broadcast_to(self.member, WIDTH)
-        edges = np.searchsorted(members, np.arange(members[-1] + 2))
-        lanes = aligned_copy(np.broadcast_to(numbers, (3, WIDTH)))
-        return kernels.Block(
-            form, lanes, edges, float(self.df), int(self.free_levels), size - self.unseen
-        )
+    def packed(self) -> kernels.Classes:
+        (precision, log_determinant), (n, size) = invert(self.covariance), self.mean.shape
+        information = np.einsum("kij,kj->ki", precision, self.mean)
+        form = np.empty((size + 1, size + 1, n)).transpose(2, 0, 1)
+        form[:, :size, :size], form[:, size, size] = precision, np.vecdot(information, self.mean)
+        form[:, size, :size] = form[:, :size, size] = -information
+        log_weight = np.log(self.share) - log_determinant / 2
+        numbers = in_lanes(np.column_stack([self.dof, 1 / self.mean_weight, log_weight]))
+        numbers[kernels.LOG_WEIGHT, n:] = -1e300  # spare lanes get no share of any row
+        covered = size - self.unseen
+        return kernels.Classes(in_lanes(form), numbers, float(self.df), self.free_levels, covered)
 
-    def gaussian(self, lane: int) -> tuple[Floats, Floats]:
-        """One class's mean and precision."""
-        return self.mean[:, lane % len(self.dof)], self.block.form[:-1, :-1, lane].copy()
+    def repeated(self, n: int) -> Self:
+        return replace(self, **{name: getattr(self, name).repeat(n, axis=0) for name in BY_CLASS})
 
-    def expect(self, rows: Floats, own: Floats, given: Floats | None = None) -> Expectation:
-        """The E step. ``own`` (row, 2, class) is each row's weight in the classes as they stand.
+    def precision(self, label: int) -> Floats:
+        return self.packed.form[:-1, :-1, label].copy()
 
-        With ``given`` shares, rows go to those classes whatever their distances.
+    def expect(
+        self, rows: Floats, contribution: Floats, given: Floats | None = None
+    ) -> Expectation:
+        """The E step. With ``given`` shares (row, class), distances do not decide them."""
+        n, size, classes = len(self.share), rows.shape[1] + 1, self.packed
+        shares = np.empty((len(rows), WIDTH)) if given is None else _padded(given)
+        weights = np.empty(shares.shape)
+
+        def of(part: slice) -> tuple[Floats, float]:
+            half = aligned_copy(np.broadcast_to(0.0, (size, size, WIDTH)))
+            inputs = *_inputs(rows[part], contribution[part], classes), given is None
+            return half[..., :n], kernels.accumulate(*inputs, half, shares[part], weights[part])
+
+        # Mixtures of many classes are fitted side by side, so only a single class needs threads.
+        middle = len(rows) // 2 if n == 1 and 4 * rows.size > SERIAL_CELLS else 0
+        parts = map_threads(of, [slice(middle, None), slice(middle)][: 1 + bool(middle)])
+        half = np.sum([each[0] for each in parts], axis=0).transpose(2, 0, 1)
+        evidence = sum(each[1] for each in parts)
+        return Expectation(half + half.mT, shares.sum(axis=0)[:n], weights[:, :n], evidence)
+
+    def predict(self, rows: Floats, contribution: Floats) -> tuple[Floats, Floats]:
+        """Gaps' moments (3, row, array), and the shares and variance factors (2, row, class).
+
+        The moments are the mean, the variance, and the mean over classes of the log variance.
         """
-        size, n = len(self.mean) + 1, len(self.dof) if given is None else WIDTH
-        scatter = aligned_copy(np.broadcast_to(0.0, (size, size, WIDTH)))
-        shares = np.empty((len(rows) if given is None else 0, WIDTH))
-        weights = np.empty((len(rows), WIDTH)) if given is None else given.copy()
-        distances = np.empty(len(rows))
-        evidence = kernels.accumulate(
-            frozen(rows),
-            _lanes(own),
-            self.block,
-            self._work(rows),
-            scatter,
-            shares,
-            weights,
-            distances,
-        )
-        scatter = scatter + scatter.transpose(1, 0, 2)
-        count = (shares if given is None else given).sum(axis=0)
-        # One class stands in all 32 lanes, each with an equal part of every row.
-        copies = WIDTH // n
-        return Expectation(
-            copies * scatter[..., :n],
-            copies * count[:n],
-            copies * weights[:, :n],
-            distances,
-            evidence,
-        )
+        moments, by_class = np.zeros((3, *rows.shape)), np.empty((2, len(rows), WIDTH))
+        kernels.predict(*_inputs(rows, contribution, self.packed), moments, by_class)
+        return moments, by_class[..., : len(self.share)]
 
-    def predict(
-        self, rows: Floats, own: Floats, slack: Floats | None = None
-    ) -> tuple[Floats, Floats]:
-        """Gaps' means and variances (2, row, array); shares and variance factors (2, row, lane)."""
-        moments, genes = np.zeros((2, *rows.shape)), np.empty((2, len(rows), WIDTH))
-        slack = np.empty((len(rows), 0)) if slack is None else slack
-        work = self._work(rows, (slack > 0).sum(axis=1).max(initial=0))
-        kernels.predict(frozen(rows), slack, _lanes(own), self.block, work, moments, genes)
-        return moments, genes
-
-    def leave_cells_out(self, rows: Floats, own: Floats) -> Floats:
-        """(3, row, array): each observed cell's predicted mean, variance and log density."""
-        out = np.full((3, *rows.shape), np.nan)
-        kernels.leave_cells_out(frozen(rows), _lanes(own), self.block, self._work(rows), out)
-        return out
-
-    def _work(self, rows: Floats, more_gaps: Any = 0) -> kernels.Work:
-        size, gaps = rows.shape[1] + 1, np.isnan(rows).sum(axis=1).max(initial=0) + more_gaps
-        tile = (kernels.TILE,)
-        lanes = lane_arrays(tile, tile, (gaps, gaps), (size,), (size,), (2,))
-        plain = np.empty((kernels.TILE, size)), np.empty(size, np.intp)
-        return kernels.Work._make([*plain, *lanes, np.empty((2, WIDTH))])
+    def leave_one_out(self, rows: Floats, contribution: Floats) -> Floats:
+        """The same moments of each observed cell, given the rest of its row."""
+        moments = np.full((3, *rows.shape), np.nan)
+        kernels.leave_one_out(*_inputs(rows, contribution, self.packed), moments)
+        return moments
 
 
-class Learned(NamedTuple):
-    classes: Classes
-    own: Floats  # (row, 2, class) each row's weight in each class: directly, and through its prior
-    sums: Floats  # (array + 1, array + 1) weighted products of the completed rows, ending in a 1
-    converged: bool
+def _inputs(
+    rows: Floats, contribution: Floats, classes: kernels.Classes
+) -> tuple[Floats, Floats, kernels.Classes, kernels.Work]:
+    size, gaps = rows.shape[1] + 1, np.isnan(rows).sum(axis=1).max(initial=0)
+    lanes = lane_arrays((kernels.TILE,), (kernels.TILE,), (gaps, gaps), (size,), (size,))
+    work = kernels.Work(np.empty((kernels.TILE, size)), np.empty(size, np.intp), *lanes)
+    return frozen(rows), _padded(contribution), classes, work
 
 
-def _lanes(own: Floats) -> Floats:
-    return np.ascontiguousarray(np.broadcast_to(own, (len(own), 2, WIDTH)), np.float64)
+def _padded(by_class: Floats) -> Floats:
+    lanes = np.zeros((*by_class.shape[:-1], WIDTH))
+    lanes[..., : by_class.shape[-1]] = by_class
+    return lanes

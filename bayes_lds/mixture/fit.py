@@ -8,215 +8,177 @@ from typing import NamedTuple, Self
 import numpy as np
 import xarray as xr
 
-from bayes_lds.data.course import TimeCourse
-from bayes_lds.data.design import Design
-from bayes_lds.mixture.basis import make_basis
-from bayes_lds.mixture.calibration import Calibration
-from bayes_lds.mixture.classes import Classes
-from bayes_lds.mixture.copies import representatives
-from bayes_lds.mixture.ensemble import Ensemble, SharedDoubt
-from bayes_lds.mixture.extension import Extension
-from bayes_lds.mixture.frame import Frame
-from bayes_lds.mixture.learn import CLASS_DF_FACTOR, learn_mixtures
-from bayes_lds.mixture.state import State
-from bayes_lds.model import GenerativeFit, Prediction
-from bayes_lds.numerics.compiled import Bools, Floats, Ints
-from bayes_lds.numerics.intervals import start_cells
-from bayes_lds.numerics.parallel import map_chunks, single_threaded_blas
-from bayes_lds.numerics.rows import fingerprints, row_moments, spread_sample
+from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.parallel import map_chunks, single_threaded_blas
+from bayes_lds._numerics.rows import Moments, row_moments, spread_sample
+from bayes_lds.core.course import Cells, TimeCourse
+from bayes_lds.core.fit import Fit
+from bayes_lds.core.identity import KnownGenes, representatives
+from bayes_lds.core.predictive import StudentT
+from bayes_lds.mixture import em
+from bayes_lds.mixture.classes import Mixture
+from bayes_lds.mixture.drawing import SharedError, draw_gaps, scale_df
+from bayes_lds.mixture.new_arrays import Extrapolation
+from bayes_lds.mixture.parameters import Parameters
+from bayes_lds.mixture.standard import StandardForm
 
 LEARNING_GENES = 10_000  # more make no measurable difference to the error
-_CALIBRATION_CELLS = 16_000
 _NEW_AT_ONCE = 16  # the cost per gene grows with the cube of this
 _COST = 8  # of a cell, beside one of the Kalman smoother
 
 
-class View(NamedTuple):
-    """Classes over the live arrays and then some new ones, matched to a table's columns."""
+class Matched(NamedTuple):
+    """Mixtures over the live arrays and then some new ones, matched to the table's columns."""
 
-    blocks: list[Classes]
+    mixtures: list[Mixture]
     sources: Ints  # (class array,) the column that holds its values, or -1
     targets: Ints  # (class array,) the column that it predicts, or -1
     offset_covariance: Floats  # (new array, new array)
 
 
 @dataclass(frozen=True, eq=False)
-class MixtureFit(GenerativeFit):
-    state: State
+class MixtureFit(Fit):
+    parameters: Parameters
+    known: Ints  # (gene,) its place among the genes that were learned from, or -1
 
     @classmethod
-    @single_threaded_blas()
-    def of(cls, course: TimeCourse) -> Self:
-        frame = Frame.of(course)
-        values = course.values[:, frame.live]
-        sample = values[spread_sample(values, LEARNING_GENES)]
-        basis = make_basis(course.design.take(frame.live), course.design)
-        chosen, copy_of = np.unique(representatives(sample), return_inverse=True)
-        rows = frame.standardise(sample[chosen])[0]
-        blocks, own, sums, converged = zip(*learn_mixtures(rows, basis, frame), strict=True)
-        weights, prints = np.array(own, np.float32), fingerprints(sample)
-        some = np.arange(0, len(rows), rows.size // _CALIBRATION_CELLS + 1)
-        errors = map_chunks(
-            lambda part: Ensemble(
-                list(blocks), rows[some[part]], weights[:, some[part]].astype(float)
-            ).errors(),
-            len(some),
-            _COST * rows.shape[1],
-        )
-        total = np.mean(sums, axis=0)
-        scatter = total[:-1, :-1] - np.outer(total[-1, :-1], total[-1, :-1]) / max(
-            total[-1, -1], 1e-9
-        )
-        calibration, order = Calibration.of(np.concatenate(errors)), np.argsort(prints)
-        return cls(
-            State(
-                frame,
-                list(blocks),
-                prints[order],
-                weights[:, copy_of[order]],
-                scatter,
-                calibration,
-                all(converged),
-            )
-        )
+    @single_threaded_blas
+    def learn(cls, course: TimeCourse) -> Self:
+        form = StandardForm.of(course)
+        values = course.values[:, form.live]
+        sample, known = spread_sample(values, LEARNING_GENES), np.full(len(values), -1)
+        genes, known[sample] = KnownGenes(course.genes[sample], values[sample]), range(len(sample))
+        # Learning from every copy of a gene would let it predict itself, so one stands for all.
+        chosen, copy_of = np.unique(representatives(genes.values), return_inverse=True)
+        learned = em.learn(form.standardise(genes.values[chosen])[0], form)
+        contributions = [each.contribution.astype(np.float32)[copy_of] for each in learned]
+        parameters = Parameters(form, [each.mixture for each in learned], genes, contributions)
+        return cls(course, parameters, known, converged=all(each.converged for each in learned))
 
-    @property
-    def converged(self) -> bool:
-        return self.state.converged
-
-    @cached_property
-    def extension(self) -> Extension:
-        return Extension.of(self.state)
-
-    @property
-    def scale_df(self) -> float:
-        """The degrees of freedom of genes' scales, across the classes."""
-        plain = self.state.frame.scaled or len(self.state.blocks) == 1
-        return self.state.blocks[0].df / (1 if plain else CLASS_DF_FACTOR)
-
-    def live_columns(self, design: Design) -> Ints:
-        """Where each array that was learned from lies in a table, or -1."""
-        return self.state.frame.experiment.find_in(design)[self.state.frame.live]
+    @classmethod
+    def restore(cls, parameters: Parameters, course: TimeCourse) -> Self:
+        values = _gather(course.values, parameters.form.columns_in(course.design))
+        return cls(course, parameters, parameters.genes.find(course.genes, values))
 
     def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
-        return {"fitted": self.state.to_dataset()}
+        return {"fitted": self.parameters.to_dataset()}
 
-    @single_threaded_blas()
-    def predict(self, course: TimeCourse, ci_prob: float, denoise: bool = False) -> Prediction:
-        values, reach = course.values, self.state.calibration.reach(ci_prob)
-        cells = np.empty((4, *values.shape))
-        start_cells(np.broadcast_to(np.nan, values.shape) if denoise else values, cells)
-        for view in self._views(course, denoise, _NEW_AT_ONCE):
-            self._fill(values, view, reach, cells)
-        return Prediction(cells)
+    def predict(self, cells: Cells) -> StudentT:
+        return self._answer(cells, self._matches(cells.columns, _NEW_AT_ONCE))
 
-    @single_threaded_blas()
-    def draw(self, course: TimeCourse, n_draws: int, rng: np.random.Generator) -> Floats:
-        values, (view,) = course.values, self._views(course, False, len(course.design))
-        draws, shown = np.repeat(values[None], n_draws, axis=0), view.targets >= 0
-        genes, n_new = _genes_with_work(values, np.isnan(values)), len(view.offset_covariance)
-        offsets, entropy = np.zeros((n_draws, 1, len(shown))), rng.integers(2**63)
-        doubt = SharedDoubt.of(self.state, n_draws, len(shown), rng)
-        if n_new:  # an array's offset is common to all genes
-            root = np.linalg.cholesky(view.offset_covariance) * self.state.frame.unit
+    def denoise(self, cells: Cells) -> StudentT:
+        return self._answer(cells, self._matches(cells.columns, _NEW_AT_ONCE, noise_free=True))
+
+    def leave_one_out(self, cells: Cells) -> StudentT:
+        return self._answer(cells, self._matches(cells.columns, _NEW_AT_ONCE), leave_out=True)
+
+    @single_threaded_blas
+    def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        values, gaps, unit = self.course.values, self.course.gaps, self.parameters.form.unit
+        (matched,) = self._matches(np.arange(values.shape[1]), values.shape[1])
+        draws, shown = np.empty((n_draws, *values.shape)), matched.targets >= 0
+        genes, entropy = np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)), rng.integers(2**63)
+        map_chunks(
+            lambda rows: np.copyto(draws[:, rows], values[rows]), len(values), draws[:, 0].size
+        )
+        shared = SharedError.of(self.parameters, n_draws, len(shown), rng)
+        offsets = np.zeros((n_draws, 1, len(shown)))  # an array's is common to all genes
+        if n_new := len(matched.offset_covariance):
+            root = np.linalg.cholesky(matched.offset_covariance)
             offsets[:, 0, -n_new:] = rng.standard_normal((n_draws, n_new)) @ root.T
 
         def fill(chunk: slice) -> None:
-            rows = _gather(values[genes[chunk]], view.sources)
-            ensemble, mean, sd = self._beliefs(rows, view)
-            standard = ensemble.standard_draws(doubt, np.random.default_rng([entropy, chunk.start]))
-            completed = np.where(np.isnan(rows), mean + sd * standard + offsets, rows)
-            draws[:, genes[chunk, None], view.targets[shown]] = completed[..., shown]
+            rows, levels, contributions = self._standard(genes[chunk], matched)
+            own_rng = np.random.default_rng([entropy, chunk.start])
+            drawn = draw_gaps(matched.mixtures, contributions, rows, shared, own_rng)
+            drawn = ((drawn + offsets) * unit + levels)[..., shown]
+            place = genes[chunk, None], matched.targets[shown]
+            draws[:, *place] = np.where(gaps[place], drawn, values[place])
 
         if len(genes):
             map_chunks(fill, len(genes), (_COST + n_draws // 4) * len(shown), "Drawing")
         return draws
 
-    @single_threaded_blas()
-    def leave_cells_out(self, course: TimeCourse) -> Floats:
-        view, frame = next(self._views(course, False, 0)), self.state.frame
-        out, shown = np.full((3, *course.values.shape), np.nan), view.sources >= 0
+    @cached_property
+    def extrapolation(self) -> Extrapolation:
+        return Extrapolation(self.parameters)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return row_moments(self.course.values)
+
+    @single_threaded_blas
+    def _answer(
+        self, cells: Cells, matches: Iterator[Matched], leave_out: bool = False
+    ) -> StudentT:
+        """The Student-t with the mixture's mean and variance, and tails as heavy as its own."""
+        out = np.full((3, len(cells.rows)), np.nan)
+        for matched in matches:
+            self._fill(cells, matched, leave_out, out)
+        (mean, variance, unevenness), (count, level, spread) = out, self._moments
+        # How far the mean log variance lies below the log of the mean fixes an inverse gamma.
+        df = scale_df(self.parameters.mixtures, count - leave_out)[cells.rows]
+        df = 2 + 1 / (1 / (df - 2) + np.fmax(unevenness, 0))
+        # A row that never moves (all zeros, say) is no profile, and keeps its constant.
+        np.copyto(mean, level[cells.rows], where=((count > 1) & (spread == 0))[cells.rows])
+        return StudentT(mean, np.sqrt(variance), df)
+
+    def _fill(self, cells: Cells, matched: Matched, leave_out: bool, out: Floats) -> None:
+        size, unit = len(matched.targets), self.parameters.form.unit
+        places = np.full(len(self.course.design) + 1, -1)
+        places[matched.targets] = np.arange(size)
+        chosen = np.flatnonzero(
+            (places[cells.columns] >= 0) & (self._moments.n > leave_out)[cells.rows]
+        )
+        genes, at = Cells(cells.rows[chosen], places[cells.columns[chosen]]).by_gene()
+        offset_variance = np.diag(matched.offset_covariance)
+        offset_variance = np.pad(offset_variance, (size - len(offset_variance), 0))
 
         def fill(chunk: slice) -> None:
-            ensemble, offsets = self._ensemble(_gather(course.values[chunk], view.sources), view)
-            mean, variance, density = ensemble.leave_cells_out()
-            parts = (
-                mean * frame.unit + offsets,
-                np.sqrt(variance) * frame.unit,
-                density - np.log(frame.unit),
-            )
-            out[:, chunk, view.sources[shown]] = np.array(parts)[..., shown]
-
-        map_chunks(fill, len(course.values), _COST * len(shown), "Checking each value")
-        errors = (course.values - out[0]) / out[1]
-        return np.concatenate([out, [self.state.calibration.below(errors)]])
-
-    def _fill(self, values: Floats, view: View, reach: float, cells: Floats) -> None:
-        shown, columns = view.targets >= 0, view.targets[view.targets >= 0]
-        genes = _genes_with_work(values, np.isnan(cells[0])[:, columns])
-        offset_sd = np.sqrt(np.diag(view.offset_covariance)) * self.state.frame.unit
-        offset_sd = np.append(np.zeros(len(shown) - len(offset_sd)), offset_sd)
-
-        def fill(chunk: slice) -> None:
-            _, mean, sd = self._beliefs(_gather(values[genes[chunk]], view.sources), view)
-            row, at = np.nonzero(np.isnan(cells[0, genes[chunk]][:, view.targets]) & shown)
-            mean, sd = mean[row, at], np.hypot(sd[row, at], offset_sd[at])
-            cells[:, genes[chunk][row], view.targets[at]] = (
-                mean,
-                sd,
-                mean - reach * sd,
-                mean + reach * sd,
-            )
+            rows, levels, contributions = self._standard(genes[chunk], matched)
+            span = slice(*np.searchsorted(at.rows, [chunk.start, chunk.stop]))
+            row, column = at.rows[span] - chunk.start, at.columns[span]
+            parts = [
+                (each.leave_one_out(rows, added) if leave_out else each.predict(rows, added)[0])[
+                    :, row, column
+                ]
+                for each, added in zip(matched.mixtures, contributions, strict=True)
+            ]
+            means, variances, logs = np.stack(parts, axis=1)
+            variance = variances.mean(axis=0) + means.var(axis=0)
+            out[0, chosen[span]] = means.mean(axis=0) * unit + levels[row, 0]
+            out[1, chosen[span]] = (variance + offset_variance[column]) * unit**2
+            out[2, chosen[span]] = np.mean(np.log(variances) - logs, axis=0)
 
         if len(genes):
-            map_chunks(fill, len(genes), _COST * len(shown), "Filling gaps")
+            map_chunks(fill, len(genes), _COST * size, "Predicting")
 
-    def _beliefs(self, values: Floats, view: View) -> tuple[Ensemble, Floats, Floats]:
-        """Calibrated means and standard deviations at the gaps, in the table's units."""
-        (ensemble, offsets), unit = self._ensemble(values, view), self.state.frame.unit
-        (mean, variance), (count, level, spread) = ensemble.predict(), row_moments(values)
-        # A row that never moves (all zeros, say) is no profile, and keeps its constant.
-        mean = np.where(
-            ((count > 1) & (spread == 0))[:, None], level[:, None], mean * unit + offsets
-        )
-        return ensemble, mean, np.sqrt(variance) * (self.state.calibration.spread * unit)
+    def _standard(self, genes: Ints, matched: Matched) -> tuple[Floats, Floats, list[Floats]]:
+        """The rows in standard form, their offsets, and their contributions to each mixture."""
+        values, known = _gather(self.course.values[genes], matched.sources), self.known[genes]
+        contributions = []
+        for learned in self.parameters.contributions:
+            contributions.append(np.zeros((len(genes), *learned.shape[1:])))
+            contributions[-1][known >= 0] = learned[known[known >= 0]]
+        return *self.parameters.form.standardise(values), contributions
 
-    def _ensemble(self, values: Floats, view: View) -> tuple[Ensemble, Floats]:
-        rows, offsets = self.state.frame.standardise(values)
-        own = self.state.own_weights(fingerprints(values[:, : len(self.state.frame.live)]))
-        return Ensemble(view.blocks, rows, own), offsets
-
-    def _views(self, course: TimeCourse, denoise: bool, at_once: int) -> Iterator[View]:
-        """Views that together predict every column; if ``at_once`` is 0, only those with data."""
-        design = course.design
-        live = self.live_columns(design)
-        other = np.setdiff1d(np.arange(len(design)), live)
-        has_values = ~np.isnan(course.values[:, other]).all(axis=0)
-        sources = np.append(live, other[has_values])
-        wanted = np.arange(len(design)) if denoise else other[~has_values]
-        batches = (
-            [wanted[start : start + at_once] for start in range(0, len(wanted), at_once)]
-            if at_once
-            else []
-        )
-        for number, batch in enumerate(batches or [wanted[:0]]):
-            new = np.append(other[has_values], batch)
-            blocks, offsets = self.state.blocks, np.empty((0, 0))
-            if len(new):
-                noise_free = denoise & (np.arange(len(new)) >= has_values.sum())
-                blocks, offsets = self.extension.extend(design.take(new), noise_free)
-            known = np.full(len(sources), -1) if denoise or number else sources
-            yield View(
-                blocks,
-                np.append(sources, np.full(len(batch), -1)),
-                np.append(known, batch),
-                offsets,
-            )
+    def _matches(self, columns: Ints, at_once: int, noise_free: bool = False) -> Iterator[Matched]:
+        """Matches that together predict these columns, with ``at_once`` new arrays in each."""
+        design, live = self.course.design, self.parameters.form.columns_in(self.course.design)
+        others = np.setdiff1d(np.arange(len(design)), live)
+        measured = others[~self.course.gaps[:, others].all(axis=0)]
+        sources, wanted = np.append(live, measured), np.flatnonzero(np.bincount(columns))
+        wanted = wanted if noise_free else np.setdiff1d(wanted, sources)
+        for start in range(0, max(len(wanted), 1), at_once):
+            batch = wanted[start : start + at_once]
+            mixtures, offsets = self.parameters.mixtures, np.empty((0, 0))
+            if len(new := np.append(measured, batch)):
+                quiet = noise_free & (np.arange(len(new)) >= len(measured))
+                mixtures, offsets = self.extrapolation.extend(design.take(new), quiet)
+            targets = np.full(len(sources), -1) if noise_free or start else sources
+            unmeasured = np.append(sources, np.full(len(batch), -1))
+            yield Matched(mixtures, unmeasured, np.append(targets, batch), offsets)
 
 
 def _gather(values: Floats, columns: Ints) -> Floats:
     return np.where(columns >= 0, values[:, columns], np.nan)
-
-
-def _genes_with_work(values: Floats, wanted: Bools) -> Ints:
-    return np.flatnonzero(wanted.any(axis=1) & ~np.isnan(values).all(axis=1))

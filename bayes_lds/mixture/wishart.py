@@ -1,87 +1,98 @@
-"""Learn an inverse-Wishart prior on covariances: its centre, as a weighted sum, and its strength.
+"""An inverse-Wishart prior on covariances, whose centre and strength are learned."""
 
-A last axis runs over classes, and has length 1 or 32.
-"""
-
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy.linalg.lapack import dpotri
 from scipy.special import gammaln
 
-from bayes_lds.numerics import mixture_kernels
-from bayes_lds.numerics.compiled import Floats
-from bayes_lds.numerics.lanes import WIDTH, aligned_copy
+from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.lanes import WIDTH, aligned_copy, in_lanes
+from bayes_lds.lds.state_space import LogNormal
+from bayes_lds.mixture import kernels
 
 _JITTER = 1e-8
+_LARGEST_IN_LANES = 64  # beyond this they outgrow the cache, and LAPACK is quicker one by one
 
 
-class Evidence(NamedTuple):
-    scatter: Floats  # (array, array, class) about the class's mean
-    genes: Floats  # (class,)
+@dataclass(frozen=True, eq=False)
+class WishartPrior:
+    """For each class, centred on its own weighted sum of the same components."""
+
+    components: Floats  # (component, array, array)
+    weights: Floats  # (class, component)
+    strength: float  # how many genes it is worth
+
+    @property
+    def dof(self) -> float:
+        return self.strength + self.components.shape[1] - 1
+
+    @cached_property
+    def centre(self) -> Floats:
+        centre = np.tensordot(self.weights, self.components, 1)
+        diagonal = np.einsum("kii->ki", centre)
+        diagonal += _JITTER * diagonal.mean(axis=1, keepdims=True)
+        return centre
+
+    def posterior(self, scatter: Floats, genes: Floats) -> Floats:
+        """The covariances, given (class, array, array) scatters of this many genes each."""
+        return (self.dof * self.centre + scatter) / (self.dof + genes)[:, None, None]
+
+    def with_better_weights(
+        self, scatter: Floats, genes: Floats, usual: Floats, firmness: float
+    ) -> Self:
+        """A multiplicative step up the evidence, with the covariances integrated out.
+
+        A gamma prior, worth ``firmness`` observations, draws the weights towards ``usual``.
+        """
+        before, after = (
+            self.weights * np.tensordot(invert(each)[0], self.components, ((1, 2), (1, 2)))
+            for each in (self.centre, self.centre + scatter / self.dof)
+        )
+        up, down = np.maximum(self.dof * (before - after), 0), np.maximum(genes[:, None] * after, 0)
+        ratio = (up + firmness) / (down + firmness * self.weights / usual)
+        return replace(self, weights=self.weights * ratio**0.9)  # a whole step can overshoot
+
+    def with_better_strength(self, scatter: Floats, genes: Floats, usual: LogNormal) -> Self:
+        """A Newton step in its logarithm."""
+        size, log_centre = scatter.shape[1], _log_determinants(self.centre)
+        steps = np.arange(size)[:, None]
+
+        def log_posterior(strength: float) -> float:
+            dof = strength + size - 1
+            log_sum = _log_determinants(self.centre + scatter / dof)
+            gammas = gammaln((dof + genes - steps) / 2) - gammaln((dof - steps) / 2)
+            terms = dof * log_centre - (dof + genes) * log_sum - genes * size * np.log(dof)
+            return (
+                gammas.sum() + (terms.sum() - (np.log(strength / usual.median) / usual.sd) ** 2) / 2
+            )
+
+        low, middle, high = map(log_posterior, self.strength * np.exp([-0.3, 0, 0.3]))
+        step = (high - low) / 0.6 / max((2 * middle - low - high) / 0.09, 1e-9)
+        return replace(
+            self, strength=float(np.clip(self.strength * np.exp(np.clip(step, -1, 1)), 2, 1e5))
+        )
+
+
+def _log_determinants(matrices: Floats) -> Floats:
+    return (
+        np.linalg.slogdet(matrices)[1]
+        if matrices.shape[1] > _LARGEST_IN_LANES
+        else invert(matrices)[1]
+    )
 
 
 def invert(matrices: Floats) -> tuple[Floats, Floats]:
-    """Inverses and log determinants of (array, array, class) positive definite matrices."""
-    if matrices.shape[-1] == 1:
-        return np.linalg.inv(matrices[..., 0])[..., None], np.linalg.slogdet(matrices[..., 0])[1][
-            None
-        ]
-    inverses, column = aligned_copy(matrices), aligned_copy(np.empty((len(matrices), WIDTH)))
-    mixture_kernels.invert(inverses, column)
-    return inverses, column[0]
-
-
-def combine(basis: Floats, weights: Floats) -> Floats:
-    """(component, array, array) and (component, class) to (array, array, class)."""
-    size = basis.shape[1]
-    sums = basis.reshape(len(basis), -1).T @ weights
-    sums[:: size + 1] += _JITTER * sums[:: size + 1].mean(axis=0)
-    return sums.reshape(size, size, -1)
-
-
-def traces(basis: Floats, matrices: Floats) -> Floats:
-    """(component, class): the trace of each component times each matrix."""
-    return basis.reshape(len(basis), -1) @ matrices.reshape(-1, matrices.shape[-1])
-
-
-def climb(weights: Floats, up: Floats, down: Floats, usual: Floats, firmness: float) -> Floats:
-    """One step for positive weights, where ``up - down`` is the slope in their logarithms.
-
-    A gamma prior, worth ``firmness`` observations, draws them towards their ``usual`` values.
-    """
-    ratio = (np.maximum(up, 0) + firmness) / (np.maximum(down, 0) + firmness * weights / usual)
-    return weights * ratio**0.9  # a whole step can overshoot
-
-
-def update_weights(
-    basis: Floats, weights: Floats, dof: float, evidence: Evidence, usual: Floats, firmness: float
-) -> Floats:
-    """One step up the evidence, with the covariance integrated out."""
-    scale = dof * combine(basis, weights)
-    prior, posterior = (
-        traces(basis, invert(each)[0]) for each in (scale, scale + evidence.scatter)
-    )
-    up, down = dof * (prior - posterior), evidence.genes * posterior
-    return climb(weights, dof * weights * up, dof * weights * down, usual, firmness)
-
-
-def update_strength(
-    strength: float, centre: Floats, evidence: Evidence, usual: float, sd: float
-) -> float:
-    """One Newton step for how many genes the prior is worth, under a log-normal prior of its own.
-
-    The inverse-Wishart's degrees of freedom are ``strength`` plus the number of arrays, less one.
-    """
-    size, log_centre = len(centre), invert(centre)[1]
-    steps, count = np.arange(size)[:, None], evidence.genes
-
-    def log_evidence(log_strength: float) -> float:
-        dof = np.exp(log_strength) + size - 1
-        log_ratio = invert(centre + evidence.scatter / dof)[1]
-        gammas = gammaln((dof + count - steps) / 2) - gammaln((dof - steps) / 2)
-        terms = dof * log_centre - (dof + count) * log_ratio - count * size * np.log(dof)
-        return gammas.sum() + terms.sum() / 2 - 0.5 * ((log_strength - np.log(usual)) / sd) ** 2
-
-    low, middle, high = (log_evidence(np.log(strength) + step) for step in (-0.3, 0.0, 0.3))
-    slope, bend = (high - low) / 0.6, (2 * middle - low - high) / 0.09
-    return float(np.clip(strength * np.exp(np.clip(slope / max(bend, 1e-9), -1, 1)), 2, 1e5))
+    """Inverses and log determinants of (class, array, array) positive definite matrices."""
+    if len(matrices) == 1 or matrices.shape[1] > _LARGEST_IN_LANES:
+        roots = np.linalg.cholesky(matrices)
+        log_determinants = 2 * np.log(np.einsum("kii->ki", roots)).sum(axis=1)
+        halves = np.array([dpotri(root.T, overwrite_c=True)[0].T for root in roots])
+        inverses = halves + halves.mT
+        np.einsum("kii->ki", inverses)[:] /= 2
+        return inverses, log_determinants
+    inverses, column = in_lanes(matrices), aligned_copy(np.empty((matrices.shape[1], WIDTH)))
+    kernels.invert(inverses, column)
+    return inverses.transpose(2, 0, 1)[: len(matrices)], column[0, : len(matrices)]

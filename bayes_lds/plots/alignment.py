@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bayes_lds.data.results import Result, as_result
-from bayes_lds.model import evenly
+from bayes_lds._numerics.rows import evenly
+from bayes_lds.io.results import Result, as_result
 from bayes_lds.plots.style import BLUE, COLOURS, GREY, panels, plain, time_label
 
 _MOST_LINES, _MOST_ROWS, _MOST_NAMED = 20, 300, 30
@@ -18,21 +18,31 @@ def _first_component(result: xr.DataTree) -> xr.Dataset:
 
 
 def aligned_series(fit: Result) -> Figure:
-    """The strongest genes, or each subject's genes projected on the loadings, and the signature."""
+    """The strongest genes, or each subject's genes projected on the loadings, and the signature.
+
+    Parameters
+    ----------
+    fit
+        A result of :func:`align`, or its file.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> data = bl.simulate(bl.MisPCA(max_shift=5), 20, times=range(24), snr=50, seed=0)["data"]
+    >>> bl.plots.aligned_series(bl.align(data)).savefig("aligned.png")
+    """
     result = as_result(fit)
     aligned = _first_component(result)
-    loadings, data, times = (
-        np.nan_to_num(aligned["loading"]),
-        aligned["data"].values,
-        aligned["aligned_time"].values,
-    )
+    data, times = aligned["data"].values, aligned["aligned_time"].values
+    loadings = np.nan_to_num(aligned["loading"])
     if "subject" in aligned.dims:
         rows = np.arange(aligned.sizes["subject"])
-        series = np.where(
-            np.isnan(data).all(axis=0),
-            np.nan,
-            np.tensordot(loadings, np.nan_to_num(data), 1) / (loadings @ loadings),
-        )
+        series = np.tensordot(loadings, np.nan_to_num(data), 1) / (loadings @ loadings)
+        series[np.isnan(data).all(axis=0)] = np.nan
     else:
         rows = np.argsort(-np.abs(loadings))[:_MOST_LINES]
         series = data[rows] / loadings[rows, None]
@@ -47,25 +57,34 @@ def aligned_series(fit: Result) -> Figure:
         before.plot(np.sort(clock), curve[np.argsort(clock)], **style)
         after.plot(times, curve, **style)
     if "signature_lower" in aligned:
-        after.fill_between(
-            times,
-            aligned["signature_lower"],
-            aligned["signature_upper"],
-            color=GREY,
-            alpha=0.3,
-            linewidth=0,
-        )
+        band = aligned["signature_lower"], aligned["signature_upper"]
+        after.fill_between(times, *band, color=GREY, alpha=0.3, linewidth=0)
     after.plot(times, signature, color="black", linewidth=2, label="signature")
     after.legend(frameon=False)
-    before.set(
-        title="As measured", xlabel=time_label(result.attrs), ylabel="on the signature's scale"
-    )
+    before.set(title="As measured", xlabel=time_label(result.attrs))
+    before.set_ylabel("on the signature's scale")
     after.set(title="Aligned", xlabel=time_label(result.attrs, "time less delay"))
     return figure
 
 
 def delays(fit: Result) -> Figure:
-    """Each series' posterior over delays, with its mode and, for a few series, its interval."""
+    """Each series' posterior over delays, with its mode and, for a few series, its interval.
+
+    Parameters
+    ----------
+    fit
+        A result of :func:`align`, or its file.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> data = bl.simulate(bl.MisPCA(max_shift=5), 20, times=range(24), snr=50, seed=0)["data"]
+    >>> bl.plots.delays(bl.align(data)).savefig("delays.png")
+    """
     result = as_result(fit)
     aligned = _first_component(result)
     over = aligned["delay"].dims[0]
@@ -75,20 +94,13 @@ def delays(fit: Result) -> Figure:
     named = len(places) <= _MOST_NAMED
     figure, (axis,) = panels(1, 1, 7, 1.2 + 0.22 * len(places) if named else 4)
     if "delay_probability" in shown and shown.sizes["shift"] > 1:
-        image = axis.pcolormesh(
-            shown["shift"], places, shown["delay_probability"], cmap="Blues", vmin=0
-        )
-        figure.colorbar(image, label="posterior probability")
+        mesh = shown["shift"], places, shown["delay_probability"]
+        figure.colorbar(axis.pcolormesh(*mesh, cmap="Blues", vmin=0), label="posterior probability")
         if named:
             axis.hlines(places, shown["delay_lower"], shown["delay_upper"], "black", linewidth=1)
     if named or "delay_probability" not in shown:
-        axis.plot(
-            shown["delay"],
-            places,
-            "o",
-            color="black" if named else BLUE,
-            markersize=4 if named else 1.5,
-        )
+        colour, size = ("black", 4) if named else (BLUE, 1.5)
+        axis.plot(shown["delay"], places, "o", color=colour, markersize=size)
     if named:
         axis.set_yticks(places, [plain(name) for name in shown[over].values])
     else:

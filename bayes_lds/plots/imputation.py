@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayes_lds.data.course import Data, as_course
-from bayes_lds.data.results import Result, as_result, observed_course
-from bayes_lds.model import evenly
-from bayes_lds.numerics.rows import row_moments
+from bayes_lds._numerics.rows import evenly, row_moments
+from bayes_lds.io.reading import Data, as_course
+from bayes_lds.io.results import Result, as_result, observed_course
 from bayes_lds.plots.style import COLOURS, ORANGE, label_arrays, panels, plain, time_label
 
 _MOST_SUBJECTS, _MOST_BANDS = 4, 150
@@ -17,12 +16,29 @@ _MOST_SUBJECTS, _MOST_BANDS = 4, 150
 def profiles(fit: Result, genes: Any = None) -> Figure:
     """Observed values as dots, and filled ones as rings with their intervals.
 
-    A fit made with ``denoise=True`` also gets its profile's band. By default, six lively genes
-    with gaps are shown; of many subjects, the four with most gaps.
+    A fit made with ``denoise=True`` also gets its profile's band. Of many subjects, the four with
+    most gaps are shown.
+
+    Parameters
+    ----------
+    fit
+        A result of :func:`impute`, or its file.
+    genes
+        Their names. By default, six lively genes with gaps.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> data = bl.simulate(bl.ProfileMixture(), 50, missing_rate=0.1, seed=0)["data"]
+    >>> bl.plots.profiles(bl.impute(data), genes=[0, 1]).savefig("profiles.png")
     """
     result = as_result(fit)
-    course, cells = observed_course(result), result["imputed"].to_dataset()
-    design, gaps = course.design, np.isnan(course.values)
+    course = observed_course(result)
+    design, gaps = course.design, course.gaps
     if genes is None:
         count, _, variance = row_moments(course.values)
         gappy = gaps.any(axis=1) & (count >= count.max() / 2)
@@ -36,44 +52,21 @@ def profiles(fit: Result, genes: Any = None) -> Figure:
     n_columns = min(len(rows), 3)
     n_rows = -(-len(rows) // n_columns)
     figure, axes = panels(n_rows, n_columns, 3.2 * n_columns + 0.3, 2.3 * n_rows + 0.4)
+    label = f"filled, with its {result['imputed'].attrs['ci_prob']:.0%} interval"
     for axis, row in zip(axes, rows, strict=False):
-        gappiest = np.argsort(-np.bincount(design.series, gaps[row]), kind="stable")[
-            :_MOST_SUBJECTS
-        ]
-        for colour, code in zip(COLOURS, np.sort(gappiest), strict=False):
-            at = np.flatnonzero(design.series == code)
-            at = at[np.argsort(design.times[at])]
+        gappiest = np.argsort(-np.bincount(design.series, gaps[row]), kind="stable")
+        for colour, code in zip(COLOURS, np.sort(gappiest[:_MOST_SUBJECTS]), strict=False):
+            at = design.series_columns[code]
             times, filled = design.times[at], gaps[row, at]
-            estimate, lower, upper = (
-                cells[name].values[row, at] for name in ("estimate", "lower", "upper")
-            )
-            line = estimate
+            line = estimate, lower, upper = _interval(result["imputed"], row, at)
             if "denoised" in result.children:
-                line, *band = (
-                    np.asarray(result["denoised"][name])[row, at]
-                    for name in ("estimate", "lower", "upper")
-                )
-                axis.fill_between(times, *band, color=colour, alpha=0.18, linewidth=0)
-            axis.plot(times, line, color=colour, linewidth=1, alpha=0.7)
-            axis.plot(
-                times[~filled],
-                estimate[~filled],
-                "o",
-                color=colour,
-                markersize=3.5,
-                label="observed",
-            )
+                line = _interval(result["denoised"], row, at)
+                axis.fill_between(times, *line[1:], color=colour, alpha=0.18, linewidth=0)
+            axis.plot(times, line[0], color=colour, linewidth=1, alpha=0.7)
+            axis.plot(times[~filled], estimate[~filled], "o", c=colour, ms=3.5, label="observed")
             mark = ORANGE if len(gappiest) == 1 else colour
             axis.vlines(times[filled], lower[filled], upper[filled], mark)
-            axis.plot(
-                times[filled],
-                estimate[filled],
-                "o",
-                color=mark,
-                markerfacecolor="white",
-                markersize=5,
-                label=f"filled, with its {cells.attrs['ci_prob']:.0%} interval",
-            )
+            axis.plot(times[filled], estimate[filled], "o", c=mark, mfc="white", ms=5, label=label)
         axis.set_title(plain(course.genes[row]), fontsize=10)
         axis.set_xlabel(time_label(result.attrs))
     for axis in axes[len(rows) :]:
@@ -83,21 +76,36 @@ def profiles(fit: Result, genes: Any = None) -> Figure:
     return figure
 
 
+def _interval(group: Any, row: int, columns: Any) -> list[Any]:
+    return [group[name].values[row, columns] for name in ("estimate", "lower", "upper")]
+
+
 def missingness(data: Data) -> Figure:
-    """The share of gaps in each array, among genes from the weakest to the strongest."""
+    """The share of gaps in each array, among genes from the weakest to the strongest.
+
+    Parameters
+    ----------
+    data
+        A table, as for :func:`read`, or a result.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> bl.plots.missingness([[1, None, 3], [4, 5, 6]]).savefig("gaps.png")
+    """
     course = observed_course(data) if hasattr(data, "children") else as_course(data)
     count, level, _ = row_moments(course.values)
     gaps = np.isnan(course.values[np.argsort(level)[: np.count_nonzero(count)]])
     starts = evenly(max(len(gaps), 1), min(_MOST_BANDS, max(len(gaps) // 40, 60)))
-    bands = (
-        np.array([band.mean(axis=0) for band in np.split(gaps, starts[1:])])
-        if len(gaps)
-        else np.ones((1, len(course.design)))
-    )
+    gaps = gaps if len(gaps) else course.gaps
+    bands = np.array([band.mean(axis=0) for band in np.split(gaps, starts[1:])])
     figure, (axis,) = panels(1, 1, 9, 3.4)
-    image = axis.imshow(
-        100 * bands, "Oranges", aspect="auto", origin="lower", interpolation="nearest", vmin=0
-    )
+    style = {"aspect": "auto", "origin": "lower", "interpolation": "nearest", "vmin": 0}
+    image = axis.imshow(100 * bands, "Oranges", **style)
     figure.colorbar(image, label="% missing")
     axis.set_yticks([0, len(bands) - 1], ["lowest", "highest"])
     axis.set_ylabel("genes, by mean value")

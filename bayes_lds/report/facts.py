@@ -6,27 +6,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_lds.faces.frames import to_frame
-from bayes_lds.model import Model
+from bayes_lds.core.model import Model
+from bayes_lds.interop.frames import to_frame
 
 
 def reading_facts(table: xr.DataArray, attrs: dict) -> dict[str, str]:
     n_series = len(set(zip(table["subject"].values, table["condition"].values, strict=True)))
     times = [f"{time:g}" for time in np.unique(table["time"])]
     shown = times if len(times) <= 60 else [*times[:30], "...", *times[-3:]]
+    subjects = f"{n_series} subject{'s' * (n_series > 1)}"
     facts = {
-        "Read": (
-            f"{table.shape[0]:,} genes x {table.shape[1]:,} arrays, {n_series} "
-            f"subject{'s' * (n_series > 1)}"
-        ),
+        "Read": f"{table.shape[0]:,} genes x {table.shape[1]:,} arrays, {subjects}",
         "Times": f"{', '.join(shown)} {attrs.get('time_unit', '')}".strip(),
     }
     if len(conditions := dict.fromkeys(table["condition"].values)) > 1:
         facts["Conditions"] = ", ".join(conditions)
     labels = json.loads(attrs.get("label_columns", "[]"))
-    if "orientation" not in attrs and (
-        kept := [header for _, header, name in labels if name != "gene"]
-    ):
+    kept = [header for _, header, name in labels if name != "gene"]
+    if kept and "orientation" not in attrs:
         facts["Annotations"] = ", ".join(kept)
     if "unused_columns" in attrs:
         facts["Not used"] = attrs["unused_columns"]
@@ -36,23 +33,19 @@ def reading_facts(table: xr.DataArray, attrs: dict) -> dict[str, str]:
 def imputation_facts(result: xr.DataTree) -> dict[str, str]:
     imputed = result["imputed"].to_dataset()
     counts, facts = imputed.attrs, reading_facts(imputed["estimate"], result.attrs)
-    facts["Model"] = f"{Model.from_json(result.attrs['model'])} on the {counts['scale']} scale"
+    model = Model.from_json(result.attrs["model"])
+    facts["Model"] = f"{model} on the {counts['scale']} scale"
     draws = result["posterior"].data_vars if "posterior" in result.children else {}
-    if learned := [
-        f"{name} = {np.median(each):.2g}" for name, each in draws.items() if each.ndim == 2
-    ]:
-        facts["Learned"] = ", ".join(learned)
-    if "factors" in result.children:
-        periods = np.unique(result["factors/period"])
-        cycles = ", ".join(f"{period:.3g}" for period in periods[np.isfinite(periods)])
-        facts["States"] = f"{result['factors'].sizes['factor']}, with periods: {cycles or 'none'}"
+    if medians := {name: np.median(each) for name, each in draws.items() if each.ndim == 2}:
+        facts["Learned"] = ", ".join(f"{name} = {each:.2g}" for name, each in medians.items())
+    facts |= model.facts(result)
     facts["Filled"] = (
         f"{counts['n_missing'] - counts['n_unfilled']:,} of {counts['n_missing']:,} missing cells "
         f"({counts['n_missing'] / imputed['estimate'].size:.1%} of the table)"
     )
     if counts["n_empty_genes"]:
         facts["Left empty"] = f"{counts['n_empty_genes']:,} genes with no values"
-    return facts | _notes(result)
+    return facts | note_facts(result)
 
 
 def alignment_facts(result: xr.DataTree, table: xr.DataArray) -> dict[str, str]:
@@ -68,7 +61,7 @@ def alignment_facts(result: xr.DataTree, table: xr.DataArray) -> dict[str, str]:
     )
     if result.attrs.get("signal"):
         facts["Signal"] = f"found (permutation p = {result.attrs['signal_p_value']:.2g})"
-    return facts | _notes(result)
+    return facts | note_facts(result)
 
 
 def delay_table(result: xr.DataTree) -> pd.DataFrame:
@@ -76,5 +69,5 @@ def delay_table(result: xr.DataTree) -> pd.DataFrame:
     return to_frame(result).drop(columns="component", errors="ignore").set_index(over)
 
 
-def _notes(result: xr.DataTree) -> dict[str, str]:
+def note_facts(result: xr.DataTree) -> dict[str, str]:
     return {"Note": result.attrs["notes"]} if result.attrs["notes"] else {}

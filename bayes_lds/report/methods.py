@@ -3,48 +3,27 @@
 import pandas as pd
 import xarray as xr
 
-from bayes_lds.factor.factor_lds import FactorLDS
-from bayes_lds.lds.dynamics import Dynamics
-from bayes_lds.mispca.mispca import MisPCA
-from bayes_lds.mixture.profile_mixture import ProfileMixture
-from bayes_lds.model import Model
-
-_DESCRIPTIONS = {
-    ProfileMixture: (
-        "a mixture of Student-t profile classes whose covariances over the arrays are shrunk "
-        "towards a linear dynamical system in time"
-    ),
-    Dynamics: "a Kalman smoother for each gene, averaged over its learned parameters",
-    FactorLDS: "a linear dynamical system whose hidden states drive all genes",
-    MisPCA: "misaligned principal component analysis",
-    Model: "a baseline method",
-}
+from bayes_lds.core.model import Model
 
 
 def _software(result: xr.DataTree) -> str:
     model = Model.from_json(result.attrs["model"])
-    description = next(text for kind, text in _DESCRIPTIONS.items() if isinstance(model, kind))
-    return f"bayes_lds {result.attrs['library_version']}, using {model}: {description}"
+    return f"bayes_lds {result.attrs['library_version']}, using {model}: {model.description}"
 
 
-def imputation_methods(result: xr.DataTree, scores: pd.DataFrame | None) -> str:
-    imputed, name = (
-        result["imputed"],
-        str(Model.from_json(result.attrs["model"])).removesuffix("()"),
-    )
-    counts = imputed.attrs
+def imputation_methods(result: xr.DataTree, ours: pd.Series | None) -> str:
+    imputed, counts = result["imputed"], result["imputed"].attrs
     text = (
         f"We imputed {counts['n_missing'] - counts['n_unfilled']:,} missing values in "
-        f"{imputed.sizes['gene']:,} genes and "
-        f"{imputed.sizes['array']:,} arrays with {_software(result)}. Values were modelled on the "
+        f"{imputed.sizes['gene']:,} genes and {imputed.sizes['array']:,} arrays with "
+        f"{_software(result)}. Values were modelled on the "
         f"{counts['scale']} scale, and assumed to be missing at random."
     )
-    if scores is not None:
-        own = scores.loc[[name]].iloc[0]
+    if ours is not None:
         text += (
-            f" On {own['cells']:,} observed values hidden in the pattern of the real gaps, the "
-            f"root mean square error was {own['rmse']:.3g}, and {counts['ci_prob']:.0%} intervals "
-            f"held {own['coverage']:.1%} of them."
+            f" On {ours['cells']:,} observed values hidden in the pattern of the real gaps, the "
+            f"root mean square error was {ours['rmse']:.3g}, and {counts['ci_prob']:.0%} intervals "
+            f"held {ours['coverage']:.1%} of them."
         )
     return text
 

@@ -3,24 +3,30 @@
 import base64
 import io
 import os
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
+import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
 from bayes_lds import plots
-from bayes_lds.checks.holdout import self_check
-from bayes_lds.checks.suspect import suspects, worst_cells
-from bayes_lds.data.atomic import atomically
-from bayes_lds.data.results import Result, as_result, observed_course
-from bayes_lds.mixture.profile_mixture import MOST_ARRAYS
-from bayes_lds.model import Generative, Model
+from bayes_lds.core.model import Model
+from bayes_lds.core.notes import ResultWarning
+from bayes_lds.evaluate.self_check import self_check
+from bayes_lds.evaluate.suspect import suspects, worst_cells
+from bayes_lds.io.atomic import atomically
+from bayes_lds.io.results import Result, as_result, observed_course
+from bayes_lds.mixture.model import MOST_ARRAYS
 from bayes_lds.report import facts, methods
 
 _READING = ("Read", "Times", "Conditions", "Annotations", "Not used")
+_TRUST = "How far can I trust it?"
+_WRONG = "What looks wrong?"
+_METHODS = "For your methods section"
 
 
 @dataclass
@@ -37,16 +43,29 @@ def write_report(
 ) -> None:
     """Write a page on a result of :func:`impute` or :func:`align`, running its checks.
 
-    ``data`` is the table that was aligned, needed only after one of the poster's methods.
+    Parameters
+    ----------
+    fit
+        The result, or its file.
+    path
+        The HTML file to write. It needs no other file, and no network.
+    data
+        The table that was aligned, needed only after one of the poster's methods.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> data = bl.simulate(bl.ProfileMixture(), 50, missing_rate=0.1, seed=0)["data"]
+    >>> bl.write_report(bl.impute(data), "report.html")
     """
     result = as_result(fit)
     aligned = "method" in result.attrs
     if not aligned and result["imputed/estimate"].chunks:
         raise ValueError("A report needs a table in memory. Write it for the fit of a part.")
-    sections = _alignment(result, data) if aligned else _imputation(result)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("bayes_lds", "report"), autoescape=True
-    )
+    with warnings.catch_warnings(action="ignore", category=ResultWarning):  # the page shows them
+        sections = _alignment(result, data) if aligned else _imputation(result)
+    loader = jinja2.PackageLoader("bayes_lds", "report")
+    templates = jinja2.Environment(loader=loader, autoescape=True)
     templates.filters["png"] = _png
     page = templates.get_template("page.html").render(
         title="Alignment report" if aligned else "Imputation report",
@@ -64,57 +83,37 @@ def _opening(all_facts: dict[str, str]) -> tuple[Section, Section]:
 
 
 def _imputation(result: xr.DataTree) -> list[Section]:
-    (read, done), trust = (
-        _opening(facts.imputation_facts(result)),
-        Section("How far can I trust it?"),
-    )
+    (read, done), trust = _opening(facts.imputation_facts(result)), Section(_TRUST)
     read.figures["Where the gaps are."] = plots.missingness(result)
     done.figures["Some lively genes, with their gaps filled."] = plots.profiles(result)
-    model, attrs, scores = Model.from_json(result.attrs["model"]), result["imputed"].attrs, None
+    model, attrs, ours = Model.from_json(result.attrs["model"]), result["imputed"].attrs, None
+    options = {name: result.attrs[name] for name in ("scale", "seed")}
     try:
-        scores = self_check(
-            observed_course(result).to_xarray(),
-            model,
-            ci_prob=attrs["ci_prob"],
-            scale=result.attrs["scale"],
-            seed=result.attrs["seed"],
-        )
+        data = observed_course(result).to_xarray()
+        trust.table = scores = self_check(data, model, ci_prob=attrs["ci_prob"], **options)
     except ValueError as error:
         trust.texts.append(f"The self-check could not run. {error}")
     else:
-        own, best = scores.loc[[str(model).removesuffix("()")]].iloc[0], scores.iloc[0]
+        ours = scores.loc[[str(model).removesuffix("()")]].iloc[0]
         trust.texts.append(
-            f"We hid {own['cells']:,} values that you measured, in the pattern of your real gaps, "
-            f"and filled them. The typical error was {own['rmse']:.3g} on the {attrs['scale']} "
-            "scale, and the "
-            f"{attrs['ci_prob']:.0%} intervals held {own['coverage']:.1%} of them. The most "
-            f"accurate method was {best.name}. This cannot show errors from values that are "
-            "missing because they are low."
+            f"We hid {ours['cells']:,} values that you measured, in the pattern of your real gaps, "
+            f"and filled them. The typical error was {ours['rmse']:.3g} on the {attrs['scale']} "
+            f"scale, and the {attrs['ci_prob']:.0%} intervals held {ours['coverage']:.1%} of them. "
+            f"The most accurate method was {scores.index[0]}. This cannot show errors from values "
+            "that are missing because they are low."
         )
-        trust.table, trust.figures["Error and coverage beside the usual methods."] = (
-            scores,
-            plots.comparison(scores),
-        )
-    if isinstance(model, Generative):
-        trust.figures[
-            "Calibration: the closer to the dashed line, the more honest the intervals."
-        ] = plots.calibration(result)
-    return [
-        read,
-        done,
-        trust,
-        _suspects(result),
-        Section("For your methods section", texts=[methods.imputation_methods(result, scores)]),
-    ]
+        trust.figures["Error and coverage beside the usual methods."] = plots.comparison(scores)
+    if model.has_leave_one_out:  # without it, this would take ten more fits
+        caption = "Calibration: the closer to the dashed line, the more honest the intervals."
+        trust.figures[caption] = plots.calibration(result)
+    paragraph = Section(_METHODS, texts=[methods.imputation_methods(result, ours)])
+    return [read, done, trust, _suspects(result), paragraph]
 
 
 def _suspects(result: xr.DataTree) -> Section:
-    section = Section("What looks wrong?")
+    section = Section(_WRONG)
     if result["imputed"].sizes["array"] > MOST_ARRAYS:
-        section.texts.append(
-            f"Measurements are checked only in tables of up to {MOST_ARRAYS} arrays."
-        )
-        return section
+        return Section(_WRONG, texts=[f"Only tables of up to {MOST_ARRAYS} arrays are checked."])
     flags = suspects(result)
     arrays, cells = flags["arrays"].to_dataset(), worst_cells(flags)
     odd = ", ".join(map(str, arrays["array"].values[arrays["suspect"].values]))
@@ -127,9 +126,8 @@ def _suspects(result: xr.DataTree) -> Section:
         "alarms. A sharp real response can stand out too. Nothing was changed."
     )
     if arrays["p_value"].notnull().any():
-        section.figures[
-            "Each array against its prediction from the others; suspect ones are orange."
-        ] = plots.suspect_arrays(flags)
+        caption = "Each array against its prediction from the others; suspect ones are orange."
+        section.figures[caption] = plots.suspect_arrays(flags)
     section.table = cells.head(10) if len(cells) else None
     return section
 
@@ -139,39 +137,25 @@ def _alignment(result: xr.DataTree, data: xr.DataArray | None) -> list[Section]:
         data = observed_course(result).to_xarray()
     (read, done), table = _opening(facts.alignment_facts(result, data)), facts.delay_table(result)
     done.figures["Before and after alignment."] = plots.aligned_series(result)
-    trust, wrong = (
-        Section("How far can I trust it?", table=table.head(40).round(3)),
-        Section("What looks wrong?"),
-    )
-    trust.figures["Delays: later is larger, and only differences mean anything."] = plots.delays(
-        result
-    )
+    trust, wrong = Section(_TRUST, table=table.head(40).round(3)), Section(_WRONG)
+    caption = "Delays: later is larger, and only differences mean anything."
+    trust.figures[caption] = plots.delays(result)
     if "delay_lower" in table:
         width = table["delay_upper"] - table["delay_lower"]
         trust.texts.append(
             f"A typical {result['aligned'].attrs['ci_prob']:.0%} interval for a delay is "
             f"{width.median():.3g} {result.attrs.get('time_unit', 'time units')} wide."
         )
-        vague = table.index[
-            width > 0.5 * (result["aligned/shift"].max() - result["aligned/shift"].min()).item()
-        ]
-        wrong.facts["No clear delay"] = (
-            f"{len(vague):,} {table.index.name}s"
-            + f": {', '.join(map(str, vague[:20]))}" * (0 < len(vague) <= 20)
-        )
+        vague = table.index[width > np.ptp(np.asarray(result["aligned/shift"])) / 2]
+        listed = f": {', '.join(map(str, vague))}" if 0 < len(vague) <= 20 else ""
+        wrong.facts["No clear delay"] = f"{len(vague):,} {table.index.name}s{listed}"
         wrong.texts.append("These show too little of the signature for their timing to be known.")
     else:
         trust.texts.append(
             "This method gives no intervals, and no test for pure noise. The default does."
         )
         wrong.texts.append("This method has no checks.")
-    return [
-        read,
-        done,
-        trust,
-        wrong,
-        Section("For your methods section", texts=[methods.alignment_methods(result)]),
-    ]
+    return [read, done, trust, wrong, Section(_METHODS, texts=[methods.alignment_methods(result)])]
 
 
 def _png(figure: Figure) -> str:

@@ -3,9 +3,12 @@
 import numpy as np
 import xarray as xr
 
-from bayes_lds.data.course import DIMS
-from bayes_lds.data.results import Result, Seed, fix_seed
-from bayes_lds.verbs.fitted import check_count, restore
+from bayes_lds._numerics.parallel import map_chunks
+from bayes_lds.core.course import DIMS
+from bayes_lds.core.notes import warn
+from bayes_lds.core.settings import Seed, fix_seed, whole_number
+from bayes_lds.io.results import Result
+from bayes_lds.verbs.tables import Reopened
 
 
 def draw(fit: Result, n_draws: int = 20, *, seed: Seed = None) -> xr.DataArray:
@@ -24,12 +27,25 @@ def draw(fit: Result, n_draws: int = 20, *, seed: Seed = None) -> xr.DataArray:
     -------
     DataArray
         ``(draw, gene, array)`` on the input's scale. Observed cells are the same in every draw.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> bl.draw(bl.impute([1.0, None, 3.0, 2.0]), 5, seed=0).shape
+    (5, 1, 4)
     """
-    check_count(n_draws, "n_draws")
-    restored, seed = restore(fit), fix_seed(seed)
-    course, scale = restored.course, restored.scale
-    draws = restored.fit.draw(restored.modelled, n_draws, np.random.default_rng(seed))
-    for completed in draws:
-        scale.restore(completed, course.values)
+    n_draws, reopened, seed = whole_number(n_draws, "n_draws"), Reopened.of(fit), fix_seed(seed)
+    course, scale, _ = reopened.table
+    draws = reopened.restore().draw(n_draws, np.random.default_rng(seed))
+    gaps = np.flatnonzero(course.gaps)
+
+    def to_original_scale(chunk: slice) -> None:
+        for completed in draws[chunk]:
+            filled = scale.inverse(completed.take(gaps))
+            completed[:] = course.values
+            completed.put(gaps, filled)
+
+    map_chunks(to_original_scale, n_draws, course.values.size)
+    warn(reopened.notes)
     coords = {"draw": np.arange(n_draws), **course.coords()}
     return xr.DataArray(draws, coords, ("draw", *DIMS), "draws", course.attrs | {"seed": seed})

@@ -5,14 +5,17 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from bayes_lds.data.course import Data, InputOptions, TimeCourse, as_course
-from bayes_lds.data.notes import NOT_CONVERGED, low_value_note, zero_note
-from bayes_lds.data.results import Seed, assemble, fix_seed, stamp
-from bayes_lds.data.scale import ScaleOption, choose_scale
+from bayes_lds.core.course import TimeCourse
+from bayes_lds.core.model import Model, as_model
+from bayes_lds.core.notes import convergence, table_notes
+from bayes_lds.core.posterior import Findings
+from bayes_lds.core.scale import ScaleOption
+from bayes_lds.core.settings import Seed, fix_seed, probability
+from bayes_lds.io.reading import Data, InputOptions, as_course
 from bayes_lds.lds.catalogue import LocalLevel
-from bayes_lds.mixture.profile_mixture import MOST_ARRAYS, ProfileMixture
-from bayes_lds.model import Model, as_model
-from bayes_lds.verbs.fitted import check_ci_prob, predict_groups
+from bayes_lds.mixture.model import MOST_ARRAYS, ProfileMixture
+from bayes_lds.verbs.building import finish, predictions, provenance
+from bayes_lds.verbs.tables import Table
 
 
 def impute(
@@ -49,6 +52,7 @@ def impute(
     DataTree
         Its group ``imputed`` holds ``estimate``, ``lower`` and ``upper`` on the input's scale,
         ``sd`` on the modelled scale, and ``missing``. ``docs/results.md`` lists the rest.
+        What needs attention is raised as a :class:`ResultWarning`.
 
     Examples
     --------
@@ -57,30 +61,26 @@ def impute(
     >>> fit["imputed"]["estimate"].values.round(6)
     array([[1., 2., 4.]])
     """
-    check_ci_prob(ci_prob)
-    seed, course, notes = fix_seed(seed), as_course(data, **options), []
-    if model is None:
-        model = default_model(course)
-        if not isinstance(model, ProfileMixture):
-            notes.append(f"ProfileMixture takes up to {MOST_ARRAYS} arrays, so {model} was used.")
-    chosen = choose_scale(course.values, scale, as_model(model).fixes_scale)
-    modelled = course.with_values(chosen.forward(course.values))
-    fit = model.fit(modelled)
-    groups = predict_groups(fit, course, modelled, chosen, ci_prob, denoise)
-    groups |= fit.groups(np.random.default_rng(seed))
-    if not fit.converged:
-        notes.append(NOT_CONVERGED)
-    counts = groups["imputed"].attrs
+    ci_prob, seed, course = probability(ci_prob), fix_seed(seed), as_course(data, **options)
+    model, notes = default_model(course) if model is None else (as_model(model), [])
+    table = Table.prepare(course, scale, model)
+    fit = model.fit(table.modelled)
+    found = predictions(fit, table, ci_prob, denoise)
+    counts = found.groups["imputed"].attrs
     if unfilled := counts["n_unfilled"] - counts["n_empty_genes"] * counts["n_arrays"]:
         notes.append(
             f"{unfilled:,} cells stayed empty: this model cannot fill a subject that has no "
             "values for a gene."
         )
     if not model.fixes_scale:
-        notes += filter(None, [low_value_note(modelled.values), zero_note(course.values)])
-    findings = {"converged": int(fit.converged), "notes": "\n".join(notes)}
-    return assemble(groups, stamp(model.to_json(), seed) | chosen.attrs() | course.attrs | findings)
+        notes += table_notes(course.values, table.modelled.values)
+    found |= Findings(fit.groups(np.random.default_rng(seed)), notes=notes)
+    return finish(provenance(model, table, seed) | convergence(fit.converged) | found)
 
 
-def default_model(course: TimeCourse) -> Model:
-    return ProfileMixture() if len(course.design) <= MOST_ARRAYS else LocalLevel(pooling="partial")
+def default_model(course: TimeCourse) -> tuple[Model, list[str]]:
+    """And a note, if it is not the usual one."""
+    if len(course.design) <= MOST_ARRAYS:
+        return ProfileMixture(), []
+    model = LocalLevel(pooling="partial")
+    return model, [f"ProfileMixture takes up to {MOST_ARRAYS} arrays, so {model} was used."]

@@ -2,29 +2,35 @@
 
 from typing import Unpack
 
-import numpy as np
 import xarray as xr
 
-from bayes_lds.data.course import Data, InputOptions, as_course
-from bayes_lds.lds.dynamics import Dynamics
-from bayes_lds.lds.fit import refuse_disagreeing_replicates
-from bayes_lds.lds.problem import Problem
-from bayes_lds.numerics.parallel import map_chunks
+from bayes_lds.core.model import Model, as_model
+from bayes_lds.io.reading import Data, InputOptions, as_course
 
 
-def log_likelihood(data: Data, model: Dynamics, **options: Unpack[InputOptions]) -> xr.DataArray:
+def log_likelihood(data: Data, model: Model, **options: Unpack[InputOptions]) -> xr.DataArray:
     """Each gene's log density with its path integrated out, given each subject's first value.
 
-    ``model`` must give all of its parameters. The other keywords are those of :func:`read`.
+    Parameters
+    ----------
+    data
+        As in :func:`impute`. The values are used as they are.
+    model
+        Dynamics that give all of their parameters.
+    times, subjects, conditions, missing
+        As in :func:`read`.
+
+    Returns
+    -------
+    DataArray
+        One term per gene.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> bl.log_likelihood([0.0, 1.0], bl.LocalLevel(q=1, r=0)).values.round(3)
+    array([-1.419])
     """
-    if not isinstance(model, Dynamics) or None in model.parameters.values():
-        raise ValueError(f"Give dynamics with every parameter set, not {model!r}.")
     course = as_course(data, **options)
-    if model.r == 0:
-        refuse_disagreeing_replicates(course)
-    problem, rows = Problem(model, course.design), np.arange(len(course.values))
-    chunks = map_chunks(
-        lambda chunk: problem.log_likelihood(course.values, rows[chunk], np.empty((1, 0))),
-        *course.values.shape,
-    )
-    return xr.DataArray(np.concatenate(chunks), {"gene": course.genes}, "gene", "log_likelihood")
+    terms = as_model(model).log_likelihood(course)
+    return xr.DataArray(terms, {"gene": course.genes}, "gene", "log_likelihood")

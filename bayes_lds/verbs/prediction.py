@@ -1,22 +1,25 @@
 """Apply a fit to other genes, or to times that were not sampled."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayes_lds.data.cells import MissingOption
-from bayes_lds.data.course import DIMS, Data, TimeCourse, as_course, is_bare
-from bayes_lds.data.design import Design
-from bayes_lds.data.headers import convert_times
-from bayes_lds.data.notes import NOT_CONVERGED, low_value_note
-from bayes_lds.data.results import Result, assemble
-from bayes_lds.data.sources import orient
-from bayes_lds.numerics.compiled import Ints
-from bayes_lds.verbs.fitted import check_ci_prob, count_gaps, predict_groups, restore
+from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds.core.course import DIMS, TimeCourse
+from bayes_lds.core.design import Design, as_moments, in_hours
+from bayes_lds.core.notes import convergence, table_notes
+from bayes_lds.core.posterior import Findings
+from bayes_lds.core.settings import probability
+from bayes_lds.io.cells import MissingOption
+from bayes_lds.io.headers import convert_times
+from bayes_lds.io.reading import Data, as_course, is_bare
+from bayes_lds.io.results import Result
+from bayes_lds.io.sources import orient
+from bayes_lds.verbs.building import SUMMARIES, count_gaps, finish, predictions
+from bayes_lds.verbs.tables import Reopened, Table
 
 
 def predict(
@@ -39,7 +42,8 @@ def predict(
         columns are matched by time, subject and condition. A bare array has the fit's columns.
         A Dask-backed table gives Dask-backed results, a chunk of genes at a time.
     times
-        The times to report, for each subject; by default the data's arrays.
+        The times to report, for each subject; by default the data's arrays. Dates count from the
+        first date of the fit, and are in UTC unless they name a zone.
     ci_prob
         By default the fit's.
     denoise
@@ -51,58 +55,72 @@ def predict(
     -------
     DataTree
         Like that of :func:`impute`. Where a time was measured, the measurement comes back.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> fit = bl.impute([1.0, 3.0], bl.LocalLevel(q=1, r=0), times=[0, 10])
+    >>> bl.predict(fit, times=[2.5])["imputed/estimate"].values
+    array([[1.5]])
     """
-    result, fitted, course, scale = restore(fit)
-    ci_prob = float(result["imputed"].attrs["ci_prob"]) if ci_prob is None else ci_prob
-    check_ci_prob(ci_prob)
-    if getattr(data, "chunks", None):
-        return _lazily(result, data, ci_prob, times is None and not denoise, missing)
+    reopened = Reopened.of(fit)
+    result = reopened.result
+    ci_prob = probability(result["imputed"].attrs["ci_prob"] if ci_prob is None else ci_prob)
+    if not getattr(data, "chunks", None):
+        found = _predict(reopened, data, times, ci_prob, denoise, missing)
+    elif times is None and not denoise:
+        found = _predict_lazily(reopened, data, ci_prob, missing)
+    else:
+        raise ValueError(
+            "times= and denoise= do not apply to a Dask-backed table; compute it first."
+        )
+    learned = {
+        name: result[name].to_dataset() for name in ("posterior", "fitted") if name in result
+    }
+    kept = Findings(learned, {str(name): each for name, each in result.attrs.items()})
+    return finish(kept | convergence(result.attrs["converged"]) | found)
+
+
+def _predict(
+    reopened: Reopened,
+    data: Data,
+    times: ArrayLike | None,
+    ci_prob: float,
+    denoise: bool,
+    missing: MissingOption,
+) -> Findings:
+    course, scale, _ = reopened.table
     if data is not None:
         course = _other_genes(data, course, missing)
         if (course.values < scale.floor).any():
             scale = replace(scale, floor=-np.inf)
     if times is not None:
-        course, reported = _with_times(course, Design.of(np.atleast_1d(times)).times)
-    modelled = course.with_values(scale.forward(course.values))
-    groups = predict_groups(fitted, course, modelled, scale, ci_prob, denoise)
+        course, reported = _with_times(course, _on_clock(times, reopened.table.original))
+    table = Table.on(course, scale)
+    groups = predictions(reopened.restore(table), table, ci_prob, denoise).groups
     if times is not None:
-        groups = {
-            name: group.isel(array=reported, missing_dims="ignore")
-            for name, group in groups.items()
-        }
+        groups = {n: each.isel(array=reported, missing_dims="ignore") for n, each in groups.items()}
         imputed = groups["imputed"]
-        imputed.attrs |= count_gaps(imputed["missing"].values, imputed["estimate"].values)
-        imputed.attrs["n_empty_genes"] = int(np.isnan(course.values).all(axis=1).sum())
-        imputed.attrs["n_arrays"] *= np.array_equal(
-            np.unique(reported), np.arange(len(course.design))
+        imputed.attrs |= count_gaps(
+            imputed["missing"].values, int(imputed["estimate"].isnull().sum())
         )
-    notes = [] if result.attrs["converged"] else [NOT_CONVERGED]
-    notes += filter(None, [low_value_note(modelled.values)])
-    return assemble(
-        groups | _learned(result),
-        {str(name): each for name, each in result.attrs.items()}
-        | scale.attrs()
-        | {"notes": "\n".join(notes)},
-    )
+        imputed.attrs["n_empty_genes"] = int(course.gaps.all(axis=1).sum())
+        imputed.attrs["n_arrays"] *= len(set(reported)) == len(course.design)
+    return Findings(groups, scale.attrs(), table_notes(course.values, table.modelled.values))
 
 
-def _lazily(
-    result: xr.DataTree, data: Data, ci_prob: float, plain: bool, missing: MissingOption
-) -> xr.DataTree:
-    """For a Dask-backed table: the same groups, computed a chunk of genes at a time."""
-    if not plain:
-        raise ValueError(
-            "times= and denoise= do not apply to a Dask-backed table; compute it first."
-        )
+def _predict_lazily(
+    reopened: Reopened, data: Data, ci_prob: float, missing: MissingOption
+) -> Findings:
+    """For a Dask-backed table: the same group, computed a chunk of genes at a time."""
     table = orient(data) if isinstance(data, xr.DataArray) else xr.DataArray(data, dims=DIMS)
     table = table.swap_dims(dict(zip(table.dims, DIMS, strict=True)))
-    names = ("estimate", "sd", "lower", "upper", "missing")
-    columns = table.isel(gene=0, drop=True).coords
+    names, columns = (*SUMMARIES, "missing"), table.isel(gene=0, drop=True).coords
 
     def fill(chunk: np.ndarray) -> tuple[np.ndarray, ...]:
         genes = xr.DataArray(chunk, columns, DIMS, attrs=table.attrs) if len(columns) else chunk
-        imputed = predict(result, genes, ci_prob=ci_prob, missing=missing)["imputed"]
-        return tuple(np.asarray(imputed[name]) for name in names)
+        imputed = _predict(reopened, genes, None, ci_prob, False, missing).groups["imputed"]
+        return tuple(imputed[name].values for name in names)
 
     fill(table[:1].values)  # columns that do not suit the fit are refused now, not at compute()
     parts = xr.apply_ufunc(
@@ -111,42 +129,41 @@ def _lazily(
         input_core_dims=[["array"]],
         output_core_dims=[["array"]] * len(names),
         dask="parallelized",
-        output_dtypes=[float] * 4 + [bool],
+        output_dtypes=[float] * len(SUMMARIES) + [bool],
     )
-    attrs = {
-        "ci_prob": ci_prob,
-        "scale": result["imputed"].attrs["scale"],
-        "n_arrays": table.sizes["array"],
-    }
-    imputed = xr.Dataset(dict(zip(names, parts, strict=True)), attrs=attrs)
-    return assemble(
-        {"imputed": imputed} | _learned(result), {str(k): v for k, v in result.attrs.items()}
-    )
-
-
-def _learned(result: xr.DataTree) -> dict[str, xr.Dataset]:
-    return {
-        name: result[name].to_dataset()
-        for name in ("posterior", "fitted")
-        if name in result.children
-    }
+    attrs = {"ci_prob": ci_prob, "scale": str(reopened.table.scale), "n_arrays": table.shape[1]}
+    return Findings({"imputed": xr.Dataset(dict(zip(names, parts, strict=True)), attrs=attrs)})
 
 
 def _other_genes(data: Data, fitted: TimeCourse, missing: MissingOption) -> TimeCourse:
     if is_bare(data):
-        design = fitted.design
-        given: dict[str, Any] = {f"{name}s": each for name, (_, each) in design.coords().items()}
-        return replace(as_course(data, missing=missing, **given), arrays=fitted.arrays)
+        course = as_course(data, missing=missing, times=fitted.design.times)
+        return replace(course, design=fitted.design, arrays=fitted.arrays)
     course = as_course(data, missing=missing)
     if course.arrays.equals(fitted.arrays) and not isinstance(data, xr.DataArray):
         return replace(course, design=fitted.design)
-    units = course.attrs.get("time_unit"), fitted.attrs.get("time_unit")
-    return replace(
-        course, design=replace(course.design, times=convert_times(course.design.times, *units))
-    )
+    times = course.design.times
+    if origin := course.attrs.get("time_origin"):
+        times = _on_clock(pd.Timestamp(origin) + pd.to_timedelta(times, "h").round("us"), fitted)
+    else:
+        times = convert_times(times, course.attrs.get("time_unit"), fitted.attrs.get("time_unit"))
+    return replace(course, design=replace(course.design, times=times))
 
 
-def _with_times(course: TimeCourse, times: np.ndarray) -> tuple[TimeCourse, Ints]:
+def _on_clock(times: ArrayLike, fitted: TimeCourse) -> Floats:
+    """Numbers, dates or durations, in the unit and from the origin of the fit's times."""
+    if (moments := as_moments(times)) is None:
+        return Design.of(np.atleast_1d(times)).times
+    if moments.dtype.kind == "M" and "time_origin" not in fitted.attrs:
+        raise ValueError(
+            "This fit does not record a first date, so dates cannot be placed. Give the times as "
+            "numbers, on the same clock as the fit's."
+        )
+    hours = Design.of(in_hours(moments, fitted.attrs.get("time_origin"))).times
+    return convert_times(hours, "h", fitted.attrs.get("time_unit"))
+
+
+def _with_times(course: TimeCourse, times: Floats) -> tuple[TimeCourse, Ints]:
     """The course with an empty array for each time a subject lacks, and the arrays to report."""
     design = course.design
     firsts = np.sort(np.unique(design.series, return_index=True)[1])
@@ -160,11 +177,4 @@ def _with_times(course: TimeCourse, times: np.ndarray) -> tuple[TimeCourse, Ints
         + f"_r{subject}" * (len(firsts) > 1)
         for time, subject, condition in zip(new.times, new.subjects, new.conditions, strict=True)
     ]
-    wider = replace(
-        course,
-        design=design.join(new),
-        arrays=pd.Index([*map(str, course.arrays), *labels], dtype=object),
-        annotations={name: each for name, each in course.annotations.items() if each[0] == "gene"},
-    )
-    gaps = np.full((len(course.values), len(new)), np.nan)
-    return wider.with_values(np.hstack([course.values, gaps])), reported
+    return course.with_empty_arrays(new, labels), reported

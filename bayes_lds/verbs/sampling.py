@@ -1,6 +1,5 @@
 """The full posterior of a model, as ArviZ expects it."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -8,20 +7,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_lds.data.course import DIMS, Data, InputOptions, TimeCourse, as_course
-from bayes_lds.data.results import Seed, assemble, fix_seed, stamp
-from bayes_lds.data.scale import Scale, ScaleOption, choose_scale
-from bayes_lds.factor.factor_lds import FactorLDS
-from bayes_lds.factor.gibbs import sample_factors
-from bayes_lds.inference.dynamics_posterior import sample_dynamics
+from bayes_lds._numerics.rows import evenly
+from bayes_lds.core.course import DIMS
+from bayes_lds.core.model import Model, as_model
+from bayes_lds.core.notes import table_notes
+from bayes_lds.core.posterior import DRAW_DIMS, Findings, Posterior, Sampling
+from bayes_lds.core.scale import ScaleOption
+from bayes_lds.core.settings import Seed, fix_seed, probability, whole_number
+from bayes_lds.io.reading import Data, InputOptions, as_course
 from bayes_lds.lds.catalogue import LocalLevel
-from bayes_lds.lds.dynamics import Dynamics
-from bayes_lds.lds.replicate import first_values
-from bayes_lds.mispca.mispca import MisPCA
-from bayes_lds.model import Chains, Fit, Model, Posterior, as_model, evenly
-from bayes_lds.numerics.statespace import make_schedule
-from bayes_lds.verbs.aligning import judged
-from bayes_lds.verbs.fitted import check_ci_prob, check_count, predict_groups
+from bayes_lds.verbs.building import finish, predictions, provenance
+from bayes_lds.verbs.tables import Table
 
 MOST_STORED = 500_000_000  # draws x genes: 4 GB for each stored variable
 _REPLICATE_CELLS = 8_000_000
@@ -68,108 +64,79 @@ def sample(
     DataTree
         ArviZ's groups and those of :func:`impute`. ``log_likelihood`` has one term per gene, so
         ``az.loo`` leaves out a gene. Trouble with the chains is warned of, and kept in the notes.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> data = bl.simulate(bl.LocalLevel(q=0.1, r=0.3), 200, seed=0)["data"]
+    >>> round(float(bl.sample(data, seed=0)["posterior/r"].mean()), 1)
+    0.3
     """
-    from bayes_lds.inference import diagnostics  # ArviZ takes seconds to import
+    from bayes_lds.sampling import diagnostics  # ArviZ takes seconds to import
 
     model = as_model(LocalLevel() if model is None else model)
-    draws = (
-        (1000 if getattr(model, "pooling", None) == "shared" else 500) if draws is None else draws
+    sampling = Sampling(
+        whole_number(chains, "chains"),
+        whole_number(model.usual_draws if draws is None else draws, "draws"),
+        whole_number(tune, "tune"),
+        fix_seed(seed),
+        priors or {},
+        nuts,
+        probability(ci_prob),
     )
-    for name, count in {"draws": draws, "tune": tune, "chains": chains}.items():
-        check_count(count, name)
-    check_ci_prob(ci_prob)
-    course, settings = as_course(data, **options), Chains(chains, draws, tune, fix_seed(seed))
-    if len(course.values) * draws * chains > MOST_STORED:
+    course, total = as_course(data, **options), sampling.chains * sampling.draws
+    if len(course.values) * total > MOST_STORED:
         raise ValueError(
-            f"{draws * chains:,} draws of {len(course.values):,} genes pass the limit of "
-            f"{MOST_STORED:,} "
+            f"{total:,} draws of {len(course.values):,} genes pass the limit of {MOST_STORED:,} "
             "stored values. Take fewer draws, or use impute()."
         )
-    chosen = choose_scale(course.values, scale, model.fixes_scale)
-    modelled = course.with_values(chosen.forward(course.values))
-    findings: dict[str, Any] = {"notes": ""}
-    if priors and not isinstance(model, Dynamics):
-        raise ValueError(f"The priors of {model} are learned or conjugate, and cannot be replaced.")
-    if isinstance(model, MisPCA):
-        from bayes_lds.inference.shifts import sample_shifts
-
-        alignment, waves, groups = sample_shifts(
-            model.fit(modelled), settings, chosen.log_jacobian(course.values)
-        )
-        fit: Fit = alignment
-        groups["aligned"], findings = judged(alignment, ci_prob, waves)
-    else:
-        posterior = _posterior(model, modelled, priors or {}, settings, nuts)
-        fit, groups = posterior.fit, _arviz_groups(posterior, course, chosen, settings)
-    groups |= predict_groups(fit, course, modelled, chosen, ci_prob, denoise)
-    groups |= fit.groups(np.random.default_rng(settings.seed))
-    notes = diagnostics.problems(groups["posterior"], groups.get("sample_stats"))
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    findings |= {
-        "converged": int(not notes),
-        "notes": "\n".join([findings["notes"], *notes]).strip(),
-    }
-    return assemble(
-        groups, stamp(model.to_json(), settings.seed) | chosen.attrs() | course.attrs | findings
-    )
+    table = Table.prepare(course, scale, model)
+    posterior = model.sample(table.modelled, sampling)
+    found = posterior.findings | Findings(_arviz_groups(posterior, table, sampling))
+    found |= predictions(posterior.fit, table, sampling.ci_prob, denoise)
+    problems = diagnostics.problems(found.groups["posterior"], found.groups.get("sample_stats"))
+    notes = [] if model.fixes_scale else table_notes(course.values, table.modelled.values)
+    groups = posterior.fit.groups(np.random.default_rng(sampling.seed))
+    found |= Findings(groups, {"converged": int(not problems)}, problems + notes)
+    return finish(provenance(model, table, sampling.seed) | found)
 
 
-def _posterior(
-    model: Model, course: TimeCourse, priors: Mapping[str, Any], chains: Chains, nuts: bool
-) -> Posterior:
-    if isinstance(model, Dynamics):
-        return sample_dynamics(model, course, priors, chains, nuts)
-    if isinstance(model, FactorLDS):
-        return sample_factors(model.fit(course), course, chains)
-    raise ValueError(
-        f"{model} has no parameters to sample. Use impute(); compare() takes its result."
-    )
-
-
-def _arviz_groups(
-    posterior: Posterior, course: TimeCourse, scale: Scale, chains: Chains
-) -> dict[str, xr.Dataset]:
-    values, genes, arrays = course.values, _unique(course.genes), _unique(course.arrays)
-    schedule = make_schedule(course.design.times, course.design.series)[0]
-    counted = ~np.isnan(values) & ~first_values(values, schedule)
-    scored = np.flatnonzero(counted.any(axis=1))  # a constant term breaks az.loo
-    terms = posterior.log_likelihood[:, scored]
-    terms += np.where(counted, scale.log_jacobian(values), 0).sum(axis=1)[scored]
-    coords = {"chain": np.arange(chains.number), "draw": np.arange(chains.draws)}
-    kept = evenly(chains.draws, max(_REPLICATE_CELLS // values.size, 52) // chains.number + 1)
-    replicates = np.empty((chains.number, len(kept), *values.shape), np.float32)
-    for chain, at in np.ndindex(replicates.shape[:2]):
-        new = scale.restore(posterior.replicate(chain * chains.draws + kept[at]))
-        replicates[chain, at] = np.where(np.isnan(values), np.nan, new.clip(-3e38, 3e38))
-    cells = {"gene": genes, "array": arrays, **course.design.coords()}
+def _arviz_groups(posterior: Posterior, table: Table, sampling: Sampling) -> dict[str, xr.Dataset]:
+    """Densities and replicates on the input's scale, and labels that ArviZ can look up."""
+    course, scale, _ = table
+    genes, terms = _unique(course.genes), posterior.log_likelihood
     groups = {
-        "posterior": posterior.draws,
-        **posterior.groups,
-        "log_likelihood": xr.Dataset(
-            {"y": (("chain", "draw", "gene"), terms.reshape(chains.number, chains.draws, -1))},
-            coords | {"gene": genes[scored]},
-        ),
-        "observed_data": xr.Dataset({"y": (DIMS, values.copy())}, cells),
+        name: group.assign_coords(gene=genes)
+        for name, group in posterior.findings.groups.items()
+        if {"gene", "draw"} <= set(group.dims)
+    }
+    if posterior.scored is not None:
+        terms.values += np.where(posterior.scored, scale.log_jacobian(course.values), 0).sum(axis=1)
+        # A constant term breaks az.loo.
+        terms = terms.assign_coords(gene=genes).isel(gene=posterior.scored.any(axis=1))
+    groups["log_likelihood"] = terms.assign_coords(sampling.coords()).to_dataset(name="y")
+    if posterior.replicate is None:
+        return groups
+    per_chain = max(_REPLICATE_CELLS // course.values.size, 52) // sampling.chains + 1
+    kept = evenly(sampling.draws, per_chain)
+    replicates = np.empty((sampling.chains, len(kept), *course.values.shape), np.float32)
+    for chain, at in np.ndindex(replicates.shape[:2]):
+        new = scale.inverse(posterior.replicate(chain * sampling.draws + kept[at]))
+        replicates[chain, at] = np.where(course.gaps, np.nan, new.clip(-3e38, 3e38))
+    cells = {"gene": genes, "array": _unique(course.arrays), **course.design.coords()}
+    return groups | {
+        "observed_data": xr.Dataset({"y": (DIMS, course.values.copy())}, cells),
         "posterior_predictive": xr.Dataset(
-            {"y": (("chain", "draw", *DIMS), replicates)}, coords | {"draw": kept} | cells
+            {"y": ((*DRAW_DIMS, *DIMS), replicates)}, sampling.coords() | {"draw": kept} | cells
         ),
     }
-    for name in ("posterior", *posterior.groups):
-        if "gene" in groups[name].dims:
-            groups[name] = groups[name].assign_coords(gene=genes)
-        groups[name].attrs = {
-            key: each for key, each in groups[name].attrs.items() if isinstance(each, str | float)
-        }
-    return groups
 
 
 def _unique(labels: pd.Index) -> pd.Index:
-    """ArviZ looks labels up, so repeats are numbered: ``a``, ``a #2``."""
+    """Repeats are numbered: ``a``, ``a #2``."""
     if labels.is_unique:
         return labels
     names = pd.Series(labels.astype(str), dtype=object)
     repeat = names.groupby(names).cumcount()
-    return _unique(
-        pd.Index(names.where(repeat == 0, names + " #" + (repeat + 1).astype(str)), dtype=object)
-    )
+    numbered = names.where(repeat == 0, names + " #" + (repeat + 1).astype(str))
+    return _unique(pd.Index(numbered, dtype=object))

@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayes_lds.data.course import DIMS
-from bayes_lds.data.design import Design
-from bayes_lds.data.results import Seed, fix_seed, stamp
-from bayes_lds.model import Model, Simulating, as_model
-from bayes_lds.verbs.fitted import check_count
+from bayes_lds.core.course import DIMS
+from bayes_lds.core.design import Design
+from bayes_lds.core.model import Model, as_model
+from bayes_lds.core.settings import Seed, fix_seed, whole_number
+from bayes_lds.io.results import stamp
 
 
 def simulate(
@@ -49,10 +49,14 @@ def simulate(
     DataTree
         ``["data"]`` is the table with its gaps. The group ``truth`` holds every ``measurement``,
         the noise-free ``profile``, and the parameters.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> bl.simulate(bl.LocalLevel(q=0.1, r=0.2), 3, times=[0, 1, 2, 4], seed=0)["data"].shape
+    (3, 4)
     """
-    if not isinstance(model := as_model(model), Simulating):
-        raise ValueError(f"{model} is a baseline, which does not say how data arise.")
-    check_count(n_genes, "n_genes")
+    model, n_genes = as_model(model), whole_number(n_genes, "n_genes")
     if not 0 <= missing_rate <= 1:
         raise ValueError(f"missing_rate must lie between 0 and 1; got {missing_rate!r}.")
     levels = np.asarray(level, dtype=float).reshape(-1, 1)
@@ -65,5 +69,5 @@ def simulate(
     shown = np.where(rng.random(measured.shape) < missing_rate, np.nan, measured)
     coords = {"gene": np.arange(n_genes), "array": np.arange(len(design)), **design.coords()}
     truth = {"profile": (DIMS, profiles), "measurement": (DIMS, measured), **parameters}
-    root = xr.Dataset({"data": (DIMS, shown)}, coords, stamp(model.to_json(), seed))
+    root = xr.Dataset({"data": (DIMS, shown)}, coords, stamp(model, seed))
     return xr.DataTree.from_dict({"/": root, "truth": xr.Dataset(truth, coords)})

@@ -76,7 +76,7 @@ def test_a_failed_write_keeps_the_old_output(folder, monkeypatch):
         raise OSError("No space left on device")
 
     (folder / "out.csv").write_text(TABLE)
-    monkeypatch.setattr("bayes_lds.data.tables._write_text", fail)
+    monkeypatch.setattr("bayes_lds.io.tables._write_text", fail)
     with pytest.raises(SystemExit):
         main("impute in.csv -o out.csv".split())
     assert [path.read_text() for path in folder.iterdir()] == [TABLE] * 2

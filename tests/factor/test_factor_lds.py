@@ -6,7 +6,7 @@ from scipy import stats
 
 import bayes_lds as bl
 from bayes_lds.factor.genes import GenePrior, Genes
-from bayes_lds.factor.states import START_VARIANCE, Transition, smooth
+from bayes_lds.factor.states import START_VARIANCE, States, Transition, smooth
 
 TIMES = np.tile([0, 2, 4, 6, 8, 10, 13, 16, 19, 22, 26, 30, 34, 38, 42, 46.0], 4)
 OPTIONS = {"times": TIMES, "subjects": np.repeat(range(4), 16)}
@@ -43,7 +43,7 @@ def test_a_genes_evidence_is_a_student_t_on_contrasts(rng):
     )
     contrasts = np.eye(7)[1:] - np.eye(7)[0]
     shape = contrasts @ (np.eye(7) + states @ np.diag([2, 0.5]) @ states.T) @ contrasts.T * 1.2 / 3
-    ours = Genes.given(y[None], states, np.zeros((7, 2, 2)), prior).log_evidence(prior)
+    ours = Genes.given(y[None], States(states, np.zeros((7, 2, 2))), prior).log_evidence(prior)
     assert ours[0] == pytest.approx(stats.multivariate_t(shape=shape, df=6).logpdf(contrasts @ y))
 
 

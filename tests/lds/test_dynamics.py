@@ -5,9 +5,9 @@ import pytest
 from oracles import coverage, dense_posterior, walk_covariance, with_gaps
 
 import bayes_lds as bl
-from bayes_lds.data.design import Design
-from bayes_lds.lds.problem import Problem
-from bayes_lds.model import Model
+from bayes_lds.core.design import Design
+from bayes_lds.core.model import Model
+from bayes_lds.lds.state_space import StateSpace
 
 TIMES = np.array([0, 1, 2, 4, 4, 6, 9, 12, 13, 15, 20, 24.0])
 LAG, EARLIER = np.abs(TIMES[:, None] - TIMES), np.minimum.outer(TIMES, TIMES)
@@ -64,6 +64,11 @@ class TestAgainstTheClosedFormCovariance:
             )
             assert terms[cell] == pytest.approx(density - without[2])
 
+    def test_covariance(self, model, rng):
+        order = rng.permutation(12)
+        expected = COVARIANCES[model][np.ix_(order, order)]
+        np.testing.assert_allclose(model.covariance(TIMES[order] + 7), expected, atol=1e-12)
+
     def test_simulation(self, model):
         profiles = bl.simulate(model, 40_000, times=TIMES, seed=0)["truth/profile"].values
         sd = np.sqrt(np.diag(COVARIANCES[model]) + 1e-9)
@@ -72,18 +77,18 @@ class TestAgainstTheClosedFormCovariance:
         )
 
     def test_gradient(self, model, rng):
-        problem, point = (
-            Problem(unknown(model), Design.of(TIMES)),
+        space, point = (
+            StateSpace(unknown(model), Design.of(TIMES)),
             np.log([list(model.parameters.values())]),
         )
         values, rows = with_gaps(rng.normal(size=(5, 12)), 0.2, rng), np.arange(5)
         nudges = 1e-6 * np.eye(point.size)
         up, down = (
-            problem.at_points(values, rows, (point + s * nudges)[:, None]).sum(axis=1)
+            space.at_points(values, rows, (point + s * nudges)[:, None]).sum(axis=1)
             for s in (1, -1)
         )
         np.testing.assert_allclose(
-            problem.gradient(values, rows, point)[1][0], (up - down) / 2e-6, rtol=1e-5, atol=1e-6
+            space.gradient(values, rows, point)[1][0], (up - down) / 2e-6, rtol=1e-5, atol=1e-6
         )
 
     def test_learning(self, model):
@@ -108,6 +113,46 @@ def test_sums_have_one_noise_and_prefix_their_parts():
         bl.Oscillator(period=0)
 
 
-def test_only_a_given_variance_fixes_the_scale():
-    assert not bl.Oscillator(period=24).fixes_scale
-    assert (bl.LocalLevel() + bl.Oscillator(q=1)).fixes_scale
+@dataclass(frozen=True, kw_only=True)
+class Jump(Pulse):
+    """Its prior does not say that ``size`` is a variance."""
+
+    def priors(self, variance, step, span):
+        return {"size": bl.LogNormal(1.0), "timescale": bl.LogNormal(span)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diffuse(Pulse):
+    """A constant in its equations is no setting of the user's."""
+
+    def start(self, size, timescale):
+        return [[100 + size]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Singular(Pulse):
+    """It cannot be evaluated where its timescale is 1."""
+
+    def step(self, dt, size, timescale):
+        return [[np.exp(-dt / timescale)]], [[size * dt / (1 - timescale) ** 2]]
+
+
+@pytest.mark.parametrize(
+    ("model", "scale"),
+    [
+        (bl.Oscillator(period=24), "log2"),
+        (bl.LocalLevel(q=0), "log2"),
+        (bl.LocalLevel(r=0), "log2"),
+        (Jump(timescale=3), "log2"),
+        (bl.LocalLevel() + bl.Oscillator(q=1), "linear"),
+        (bl.LocalLevel(r=1), "linear"),
+        (Jump(size=4), "linear"),
+        (Diffuse(), "log2"),
+        (Singular(), "log2"),
+        (Singular(size=4), "linear"),
+    ],
+    ids=str,
+)
+def test_only_a_given_variance_fixes_the_scale(model, scale, rng):
+    intensities = 2 ** (rng.normal(8, 3, (200, 1)) + rng.normal(0, 0.3, (200, 6)))
+    assert bl.impute(intensities, model).attrs["scale"] == scale

@@ -6,8 +6,8 @@ from oracles import coverage, dense_posterior, walk_covariance, with_gaps
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 import bayes_lds as bl
-from bayes_lds.data.design import Design
-from bayes_lds.lds.problem import Problem
+from bayes_lds.core.design import Design
+from bayes_lds.lds.state_space import StateSpace
 
 TIMES = np.array([0, 5, 10, 20, 40, 45, 60, 90, 120, 200.0])
 
@@ -71,13 +71,11 @@ def test_without_drift_it_is_the_mean():
 
 
 def test_gradient_by_parameters_matches_finite_differences(rng):
-    problem = Problem(bl.LocalLevel(), Design.of(TIMES))
+    space = StateSpace(bl.LocalLevel(), Design.of(TIMES))
     values, points = with_gaps(rng.normal(size=(5, 10)), 0.2, rng), rng.normal(-2, 1, (5, 2))
-    _, slope = problem.gradient(values, np.arange(5), points)
+    _, slope = space.gradient(values, np.arange(5), points)
     for position, nudge in enumerate(1e-6 * np.eye(2)):
-        up, down = (
-            problem.log_likelihood(values, np.arange(5), points + s * nudge) for s in (1, -1)
-        )
+        up, down = (space.log_likelihood(values, np.arange(5), points + s * nudge) for s in (1, -1))
         np.testing.assert_allclose(slope[:, position], (up - down) / 2e-6, rtol=1e-5, atol=1e-7)
 
 

@@ -17,10 +17,8 @@ def top(x, shifts):
 
 @given(st.integers(0, 999), st.integers(2, 4), st.integers(0, 5))
 def test_exact_matches_enumeration_and_bounds_the_others(seed, n, most):
-    x, model = (
-        np.random.default_rng(seed).normal(size=(n, 6)),
-        bl.MisPCA(max_shift=most, boundary="circular"),
-    )
+    x = np.random.default_rng(seed).normal(size=(n, 6))
+    model = bl.MisPCA(max_shift=most, boundary="circular")
     best = max(top(x, shifts) for shifts in itertools.product(range(most + 1), repeat=n))
     for method in ("exact", "alternating", "sequential", "pca"):
         aligned = bl.align(x, model, method=method, seed=0)["aligned"]

@@ -7,96 +7,106 @@ import pytest
 from oracles import conditional, with_gaps
 from scipy import special, stats
 
-from bayes_lds.mixture.classes import Classes
-from bayes_lds.mixture.wishart import invert
+import bayes_lds as bl
+from bayes_lds.mixture.classes import Mixture
+from bayes_lds.mixture.wishart import WishartPrior, invert
 
 SIZE, DF = 7, 6.0
 
 
-@pytest.fixture
-def classes(rng):
-    roots = rng.normal(size=(32, SIZE, 2 * SIZE)) / 3
-    share = np.concatenate([rng.dirichlet(np.ones(n)) for n in (12, 20)])
-    certain = np.full(32, 1e12)
-    covariance, member = (roots @ roots.mT).transpose(1, 2, 0), np.repeat([0, 1], [12, 20])
-    return Classes(rng.normal(size=(SIZE, 32)), covariance, certain, certain, share, member, DF, 0)
+@pytest.fixture(params=[1, 11, 32])
+def mixture(request, rng):
+    n = request.param
+    roots, certain = rng.normal(size=(n, SIZE, 2 * SIZE)) / 3, np.full(n, 1e12)
+    share, mean = rng.dirichlet(np.ones(n)), rng.normal(size=(n, SIZE))
+    return Mixture(share, mean, roots @ roots.mT, certain, certain, DF, 0)
 
 
-def dense(classes, row):
-    """Shares, completed rows, conditional covariances, expected precisions and log evidence."""
+def strangers(mixture, n):
+    return np.zeros((n, 2, len(mixture.share)))
+
+
+def dense(mixture, row):
+    """Shares, completed rows, conditional covariances and expected precisions."""
     seen, parts = ~np.isnan(row), []
-    for k in range(32):
-        mean, covariance = classes.mean[:, k], classes.covariance[..., k]
+    for share, mean, covariance in zip(
+        mixture.share, mixture.mean, mixture.covariance, strict=True
+    ):
         block, away = covariance[np.ix_(seen, seen)], (row - mean)[seen]
         density = stats.multivariate_t(mean[seen], block, DF).logpdf(row[seen])
         weight = (DF + seen.sum()) / (DF + away @ np.linalg.solve(block, away))
-        parts.append(
-            (density + np.log(classes.share[k]), *conditional(row, mean, covariance), weight)
-        )
-    density, means, covariances, weights = map(np.array, zip(*parts, strict=True))
-    members = density[:12], density[12:]
-    shares = np.concatenate([special.softmax(each) for each in members])
-    return shares, means, covariances, weights, np.array([special.logsumexp(m) for m in members])
+        parts.append((density + np.log(share), *conditional(row, mean, covariance), weight))
+    density, *rest = map(np.array, zip(*parts, strict=True))
+    return special.softmax(density), *rest
 
 
-def moments(classes, row):
-    shares, means, covariances, weights, _ = dense(classes, row)
-    n = DF + np.isfinite(row).sum()
+def moments(mixture, row):
+    shares, means, covariances, weights = dense(mixture, row)
+    n, gaps = DF + np.isfinite(row).sum(), np.isnan(row)
     variances = np.einsum("kii->ki", covariances) * (n / (n - 2) / weights)[:, None]
-    mean = shares @ means / 2
-    return mean, shares @ (variances + (means - mean) ** 2) / 2
+    squares = (variances + shares @ (means - shares @ means) ** 2)[:, gaps]
+    return np.array([shares @ means[:, gaps], shares @ squares, shares @ np.log(squares)])
 
 
-def test_inversion(classes):
-    inverses, log_determinants = invert(classes.covariance)
-    stacked = classes.covariance.transpose(2, 0, 1)
-    np.testing.assert_allclose(inverses.transpose(2, 0, 1), np.linalg.inv(stacked), atol=1e-9)
-    np.testing.assert_allclose(log_determinants, np.linalg.slogdet(stacked)[1], atol=1e-9)
+@pytest.mark.parametrize(("n", "size"), [(1, 5), (11, 9), (32, 9), (3, 70)])
+def test_inversion(n, size, rng):
+    roots = rng.normal(size=(n, size, 2 * size))
+    inverses, log_determinants = invert(matrices := roots @ roots.mT)
+    np.testing.assert_allclose(inverses, np.linalg.inv(matrices), atol=1e-9)
+    np.testing.assert_allclose(log_determinants, np.linalg.slogdet(matrices)[1], atol=1e-9)
 
 
-def test_predictions_and_expected_scatter(classes, rng):
+def test_predictions_and_expected_scatter(mixture, rng):
     rows = with_gaps(rng.normal(size=(70, SIZE)), 0.3, rng)
-    own, scatter = np.zeros((70, 2, 32)), np.zeros((32, SIZE + 1, SIZE + 1))
-    predicted = classes.predict(rows, own)[0]
+    predicted, products = mixture.predict(rows, strangers(mixture, 70))[0], 0
     for g, row in enumerate(rows):
-        gaps = np.isnan(row)
-        np.testing.assert_allclose(
-            predicted[:, g, gaps], np.array(moments(classes, row))[:, gaps], atol=1e-7
-        )
-        shares, means, covariances, weights, _ = dense(classes, row)
-        ended = np.column_stack([means, np.ones(32)])
-        scatter += (shares * weights)[:, None, None] * ended[:, None] * ended[..., None]
-        scatter[:, :-1, :-1] += shares[:, None, None] * covariances
-    np.testing.assert_allclose(
-        classes.expect(rows, own).scatter.transpose(2, 0, 1), scatter, atol=1e-7
-    )
+        np.testing.assert_allclose(predicted[:, g, np.isnan(row)], moments(mixture, row), atol=1e-7)
+        shares, means, covariances, weights = dense(mixture, row)
+        ended = np.pad(means, ((0, 0), (0, 1)), constant_values=1)
+        products += (shares * weights)[:, None, None] * ended[:, None] * ended[..., None]
+        products[:, :-1, :-1] += shares[:, None, None] * covariances
+    expected = mixture.expect(rows, strangers(mixture, 70))
+    np.testing.assert_allclose(expected.products, products, atol=1e-7)
 
 
-def test_leaving_a_cell_out_matches_hiding_it(classes, rng):
+def test_leaving_a_cell_out_is_hiding_it(mixture, rng):
+    n = len(mixture.share)
+    unsure = replace(mixture, dof=rng.uniform(20, 90, n), mean_weight=rng.uniform(3, 30, n))
     row = rng.normal(size=SIZE)
     row[[1, 4]] = np.nan
-    out = classes.leave_cells_out(row[None], np.zeros((1, 2, 32)))[:, 0]
+    left_out = unsure.leave_one_out(row[None], strangers(mixture, 1))[:, 0]
     for cell in np.flatnonzero(~np.isnan(row)):
         hidden = np.where(np.arange(SIZE) == cell, np.nan, row)
-        density = np.log(np.exp(dense(classes, row)[-1] - dense(classes, hidden)[-1]).mean())
-        np.testing.assert_allclose(
-            out[:, cell], [*np.array(moments(classes, hidden))[:, cell], density], atol=1e-7
-        )
+        predicted = unsure.predict(hidden[None], strangers(mixture, 1))[0]
+        np.testing.assert_allclose(left_out[:, cell], predicted[:, 0, cell], atol=1e-7)
 
 
-def test_a_rows_own_weight_takes_it_out_of_the_classes(classes, rng):
-    without = replace(classes, dof=np.full(32, 30.0), mean_weight=np.full(32, 9.0))
-    row, own = rng.normal(size=(1, SIZE)), rng.uniform(0, 1, (1, 32))
-    through_prior = rng.uniform(0, 3, (1, 32))
-    away, weight = row.T - without.mean, without.mean_weight + own[0]
-    scatter = away[:, None] * away * own * without.mean_weight / weight
-    scatter += away[:, None] * away * (without.mean_weight / weight) ** 2 * through_prior
+def test_a_rows_contribution_is_taken_out_of_the_classes(mixture, rng):
+    n = len(mixture.share)
+    without = replace(mixture, dof=np.full(n, 30.0), mean_weight=np.full(n, 9.0))
+    row, direct, inherited = rng.normal(size=(1, SIZE)), rng.uniform(0, 1, n), rng.uniform(0, 3, n)
+    away, weight = row - without.mean, without.mean_weight + direct
+    size = direct * without.mean_weight / weight + inherited * (without.mean_weight / weight) ** 2
+    scatter = size[:, None, None] * away[:, None] * away[..., None]
     including = replace(
         without,
-        mean=without.mean + away * own / weight,
-        covariance=without.covariance + scatter / without.dof,
+        mean=without.mean + away * (direct / weight)[:, None],
+        covariance=without.covariance + scatter / 30,
         mean_weight=weight,
     )
-    own = np.stack([own, through_prior], axis=1)
-    expected = without.leave_cells_out(row, 0 * own)
-    np.testing.assert_allclose(including.leave_cells_out(row, own), expected, rtol=1e-7)
+    expected = without.leave_one_out(row, strangers(mixture, 1))
+    taken_out = including.leave_one_out(row, np.array([[direct, inherited]]))
+    np.testing.assert_allclose(taken_out, expected, rtol=1e-7)
+
+
+def test_the_priors_weights_and_strength_are_recovered(rng):
+    components = np.array([np.eye(12), 0.8 ** np.abs(np.arange(12)[:, None] - np.arange(12))])
+    dof, centre = 40 + 11, np.tensordot([0.5, 2.0], components, 1)
+    covariances = stats.invwishart(dof, dof * centre).rvs(30, random_state=rng)
+    scatter = np.array([stats.wishart(200, each).rvs(random_state=rng) for each in covariances])
+    prior, genes = WishartPrior(components, np.ones((30, 2)), 10.0), np.full(30, 200.0)
+    for _ in range(30):
+        prior = prior.with_better_weights(scatter, genes, np.ones(2), 0.01)
+        prior = prior.with_better_strength(scatter, genes, bl.LogNormal(10))
+    np.testing.assert_allclose(prior.weights.mean(axis=0), [0.5, 2], rtol=0.1)
+    assert prior.strength == pytest.approx(40, rel=0.15)

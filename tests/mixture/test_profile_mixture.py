@@ -1,9 +1,15 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 from oracles import coverage, programmes, rmse, shared_file, with_gaps
 
 import bayes_lds as bl
+from bayes_lds._numerics.lanes import WIDTH
+from bayes_lds.mixture.classes import Mixture
+from bayes_lds.mixture.em import class_count
+from bayes_lds.mixture.fit import LEARNING_GENES
 
 TIMES = np.array([0, 5, 10, 15, 20, 30, 40, 50, 60, 75, 90, 105, 120.0])
 
@@ -48,6 +54,7 @@ def test_more_arrays_than_genes(rng):
     times, subjects = np.tile(TIMES, 8), np.repeat(range(8), 13)
     truth = programmes(30, times, rng) + rng.normal(0, 0.5, (30, 8)).repeat(13, axis=1)
     fit = bl.impute(with_gaps(truth, 0.2, rng), times=times, subjects=subjects)
+    assert fit.attrs["converged"]
     assert rmse(fit, truth) < 0.36  # the noise alone is about 0.29
     assert coverage(fit, truth) == pytest.approx(0.9, abs=0.04)
 
@@ -153,9 +160,19 @@ def test_gaps_in_weak_genes_are_pointed_out(truth, rng):
 
 
 def test_failure_to_converge_is_visible(truth, monkeypatch, rng):
-    monkeypatch.setattr("bayes_lds.mixture.learn.MOST_STEPS", 2)
+    monkeypatch.setattr("bayes_lds.mixture.em.MOST_STEPS", 2)
     fit = bl.impute(with_gaps(truth, 0.1, rng))
     assert (fit.attrs["converged"], "did not converge" in fit.attrs["notes"]) == (0, True)
+
+
+def test_a_falling_evidence_is_not_convergence(truth, monkeypatch, rng):
+    expect, falls = Mixture.expect, itertools.count()
+
+    def falling(*arguments):
+        return expect(*arguments)._replace(log_evidence=-1e4 * next(falls))
+
+    monkeypatch.setattr(Mixture, "expect", falling)
+    assert not bl.impute(with_gaps(truth[:40], 0.1, rng)).attrs["converged"]
 
 
 def test_very_long_series_go_to_the_kalman_smoother(rng):
@@ -163,6 +180,32 @@ def test_very_long_series_go_to_the_kalman_smoother(rng):
     assert "LocalLevel" in bl.impute(y).attrs["notes"]
     with pytest.raises(ValueError, match="up to 600 arrays"):
         bl.impute(y, bl.ProfileMixture())
+
+
+@pytest.mark.parametrize("reference", ["first time", "control", "control at first"])
+def test_rows_centred_on_some_arrays_give_nothing_away(reference, rng):
+    times, conditions = np.tile(np.arange(3).repeat(3), 2), np.repeat(["mock", "virus"], 9)
+    first, control = times == 0, conditions == "mock"
+    chosen = {"first time": first, "control": control, "control at first": first & control}
+    truth, arrays = programmes(1000, times, rng), chosen[reference]
+    y = with_gaps(truth, 0.1, rng)
+    level = np.ma.masked_invalid(y[:, arrays]).mean(axis=1, keepdims=True).filled(0)
+    fit = bl.impute(y - level, times=times, conditions=conditions)
+    assert (
+        0.86 < coverage(fit.isel(array=np.flatnonzero(arrays)), (truth - level)[:, arrays]) < 0.95
+    )
+    peer = bl.impute(y - level, bl.BPCA(), times=times, conditions=conditions)
+    assert bl.compare({"default": fit, "bpca": peer}).index[0] == "default"
+
+
+def test_intervals_hold_with_as_many_arrays_as_genes(rng):
+    truths = [programmes(100, np.arange(100), rng) for _ in range(3)]
+    covered = [coverage(bl.impute(with_gaps(truth, 0.1, rng)), truth) for truth in truths]
+    assert 0.875 < np.mean(covered) < 0.93
+
+
+def test_the_most_classes_fit_in_the_lanes():
+    assert class_count(LEARNING_GENES, 1) <= WIDTH
 
 
 def test_real_gaps_in_centred_rows_are_not_filled_with_false_confidence():

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import conditional, with_gaps
 
-from bayes_lds.numerics.gaussian import complete
+from bayes_lds._numerics.gaussian import complete
 
 
 @given(st.integers(0, 999), st.integers(1, 9))

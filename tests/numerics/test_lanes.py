@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from bayes_lds.numerics import lanes
+from bayes_lds._numerics import lanes
 
 
 @numba.njit

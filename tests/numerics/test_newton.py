@@ -1,6 +1,6 @@
 import numpy as np
 
-from bayes_lds.numerics.newton import maximise
+from bayes_lds._numerics.newton import maximise
 
 
 def test_finds_each_peak_and_its_curvature_from_far_away(rng):

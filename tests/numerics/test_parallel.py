@@ -1,11 +1,13 @@
 import multiprocessing
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import bayes_lds as bl
-from bayes_lds.numerics.parallel import map_chunks, progress_listener
+from bayes_lds._numerics.parallel import map_chunks, progress_listener, single_threaded_blas
 
 
 def fill(seed):
@@ -37,3 +39,27 @@ def test_callers_may_use_threads_and_fork():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_overlapping_calls_give_blas_its_threads_back():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    def hold(entered, leave):
+        with single_threaded_blas:
+            entered.set()
+            leave.wait(10)
+
+    first_in, first_out, second_in, second_out = (threading.Event() for _ in range(4))
+    before = threads()
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(hold, first_in, first_out)
+        first_in.wait(10)
+        second = pool.submit(hold, second_in, second_out)
+        second_in.wait(10)
+        first_out.set()
+        first.result()
+        during = threads()
+        second_out.set()
+        second.result()
+        assert (during, threads()) == ({1}, before)

@@ -29,11 +29,19 @@ def test_a_report_answers_five_questions_and_keeps_names_as_text(command, tmp_pa
         seed=0,
         **options,
     )["data"].values
-    values[0, 3] = 40 if command == "impute" else values[0, 3]
+    values[0, 3] = 40 if "impute" in command else values[0, 3]
     headers = [f"{t}h_r{s}" for t, s in zip(*options.values(), strict=True)]
+    sheet = {
+        "array": headers,
+        "time": options["times"],
+        "subject": np.repeat([NAMES[0], 1, 2, 3], 16),
+    }
+    pd.DataFrame(sheet).to_csv("sheet.csv", index=False)
     pd.DataFrame(values, NAMES + list(map(str, range(20))), headers).to_csv("in.csv")
     verb, *words = command.split()
-    main([verb, "in.csv", "-o", "out.csv", "--report", "out.html", *words])
+    main(
+        [verb, "in.csv", "-o", "out.csv", "--report", "out.html", "--samples", "sheet.csv", *words]
+    )
     page = (tmp_path / "out.html").read_text()
     assert (page.count("<h2>"), "<script" in page, "http" in page.split("base64")[0]) == (
         5,
@@ -41,7 +49,7 @@ def test_a_report_answers_five_questions_and_keeps_names_as_text(command, tmp_pa
         False,
     )
     assert page.count("<img") >= 2
-    assert command in ("impute --model knn", "align") or "&lt;script&gt;" in page
+    assert "&lt;script&gt;" in page
 
 
 def test_plots_take_any_gene_name_and_either_comparison(rng):

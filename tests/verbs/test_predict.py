@@ -62,3 +62,66 @@ def test_each_subject_gets_each_time_and_values_at_new_arrays_are_used(rng):
         bl.predict(fit, each)["imputed"] for each in (shown, shown.drop(columns="60_r2"))
     )
     assert with_it["sd"].sel(array="60_r1").mean() < without["sd"].sel(array="60_r1").mean()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda y: y.round(5),
+        lambda y: y.astype(np.float32),
+        lambda y: y.round(2),
+        lambda y: y.set_axis([f"new{n}" for n in range(40)]),
+        lambda y: y.round(3).values,
+    ],
+)
+def test_a_fit_knows_its_genes_after_rounding_or_renaming(change, rng):
+    truth = programmes(40, np.arange(60), rng)
+    y = pd.DataFrame(with_gaps(truth, 0.15, rng), [f"g{n}" for n in range(40)])
+    fit, order = bl.impute(y), rng.permutation(40)
+    again = bl.predict(fit, change(y.iloc[order]))
+    np.testing.assert_allclose(again["imputed/sd"], fit["imputed/sd"][order], rtol=0.03)
+    assert coverage(again, truth[order]) > 0.86
+
+
+def test_a_fit_knows_its_genes_after_a_shift(rng):
+    truth = programmes(40, np.arange(60), rng)
+    fit = bl.impute(y := with_gaps(truth, 0.15, rng))
+    again = bl.predict(fit, y[::-1] + 0.3)
+    assert again["imputed/sd"].mean() > 0.98 * fit["imputed/sd"].mean()
+    assert coverage(again, truth[::-1] + 0.3) > 0.86
+
+
+DATES = pd.date_range("2026-03-01 08:00", periods=5, freq="6h")
+LINE, ROW = bl.LocalLevel(q=1, r=0), [0.0, 6, 12, 18, 24]
+
+
+@pytest.mark.parametrize("source", ["times", "columns", "sheet", "long", "zone"])
+def test_dates_count_from_the_fits_first(source, tmp_path):
+    texts, wanted = [str(each) for each in DATES], DATES[2:4] + pd.Timedelta("90min")
+    data, options = {
+        "times": ([ROW], {"times": DATES}),
+        "columns": (pd.DataFrame([ROW], columns=DATES), {}),
+        "sheet": (
+            pd.DataFrame([ROW], columns=list("abcde")),
+            {"samples": pd.DataFrame({"array": list("abcde"), "time": texts})},
+        ),
+        "long": (pd.DataFrame({"gene": "g", "time": texts, "value": ROW}), {}),
+        "zone": ([ROW], {"times": DATES.tz_localize("UTC").tz_convert("Asia/Tokyo")}),
+    }[source]
+    bl.save(bl.impute(data, LINE, **options), tmp_path / "fit.nc")
+    for times in (wanted, wanted.to_pydatetime(), wanted - DATES[0], [13.5, 19.5]):
+        predicted = bl.predict(tmp_path / "fit.nc", times=times)["imputed"]
+        np.testing.assert_allclose(
+            [predicted["time"], predicted["estimate"][0]], [[13.5, 19.5]] * 2
+        )
+    later = bl.predict(tmp_path / "fit.nc", pd.DataFrame([[1, np.nan, 3]], columns=DATES[2:]))
+    np.testing.assert_array_equal(later["imputed/time"], [12, 18, 24])
+
+
+def test_durations_take_the_fits_unit_and_dates_need_an_origin():
+    fit = bl.impute(pd.DataFrame({"0min": [0.0], "120min": [120.0]}), LINE)
+    assert bl.predict(fit, times=[pd.Timedelta("1h")])["imputed/estimate"].item() == pytest.approx(
+        60
+    )
+    with pytest.raises(ValueError, match="first date"):
+        bl.predict(fit, times=DATES)

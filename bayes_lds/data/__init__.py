@@ -1,1 +1,0 @@
-"""Readers, writers, and the one validated input with its scale."""

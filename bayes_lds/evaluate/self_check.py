@@ -1,0 +1,105 @@
+"""Measure error and coverage on the user's own table, by hiding values that are known."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from bayes_lds._numerics.compiled import Bools, Floats
+from bayes_lds._numerics.parallel import report
+from bayes_lds.baselines.low_rank import BPCA, SVDImpute
+from bayes_lds.baselines.neighbours import KNNImpute
+from bayes_lds.baselines.per_gene import GeneAverage, Interpolation
+from bayes_lds.core.holdout import Holdout, intervals
+from bayes_lds.core.model import Model, as_model
+from bayes_lds.core.notes import table_notes, warn
+from bayes_lds.core.patterns import FEWEST_LEFT, hideable, like_real_gaps
+from bayes_lds.core.scale import ScaleOption
+from bayes_lds.core.settings import Seed, fix_seed, probability
+from bayes_lds.io.reading import Data, InputOptions, as_course
+from bayes_lds.verbs.imputation import default_model
+from bayes_lds.verbs.tables import Table
+
+BASELINES = (BPCA(), KNNImpute(), SVDImpute(), Interpolation(), GeneAverage())
+_MOST_GENES = 10_000
+_ENOUGH_CELLS, _MOST_TRIALS, _ARRAY_TRIALS = 1000, 8, 3
+_LEAST_RATE = 0.03
+
+
+def self_check(
+    data: Data,
+    models: Model | Mapping[str, Model] | None = None,
+    *,
+    ci_prob: float = 0.9,
+    scale: ScaleOption = "auto",
+    seed: Seed = None,
+    **options: Unpack[InputOptions],
+) -> pd.DataFrame:
+    """Hide observed values in the pattern of the real gaps, fill them, and score each method.
+
+    Rows that were centred or scaled are so again after hiding; otherwise their sums would give
+    the hidden values away. At most 10,000 genes are used.
+
+    Parameters
+    ----------
+    data
+        As in :func:`impute`.
+    models
+        One model, to be set beside the baselines, or every model by name. By default, the default.
+    ci_prob, scale, seed, times, subjects, conditions, missing
+        As in :func:`impute`.
+
+    Returns
+    -------
+    DataFrame
+        One row per ``method`` and kind of ``gaps`` (``cells``, and ``arrays`` if the table has
+        empty ones), best first: ``rmse`` on the modelled scale, the intervals' ``coverage`` and
+        mean ``width``, and how many hidden ``cells`` were scored.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> data = bl.simulate(bl.LocalLevel(q=1, r=0.1), 100, missing_rate=0.1, seed=0)["data"]
+    >>> models = {"mean": bl.GeneAverage(), "walk": bl.LocalLevel()}
+    >>> list(bl.self_check(data, models, seed=0).index)
+    ['walk', 'mean']
+    """
+    rng, course = np.random.default_rng(fix_seed(seed)), as_course(data, **options)
+    scorer = partial(intervals, ci_prob=probability(ci_prob))
+    if not isinstance(models, Mapping):
+        first = default_model(course)[0] if models is None else as_model(models)
+        models = {str(each).removesuffix("()"): each for each in (first, *BASELINES)}
+    table = Table.prepare(course, scale, *map(as_model, models.values()))
+    usable = np.flatnonzero(~course.gaps.all(axis=1))
+    part = table.modelled.take(np.sort(rng.permutation(usable)[:_MOST_GENES]))
+    if not (trials := list(_trials(part.values, rng))):
+        raise ValueError(f"Nothing can be hidden: no gene has more than {FEWEST_LEFT} values.")
+    scores: list[pd.DataFrame] = []
+    for gaps, hidden in trials:
+        holdout = Holdout.of(part, hidden)
+        for name, model in models.items():
+            report("Self-check", len(scores), len(trials) * len(models))
+            cells = pd.DataFrame(holdout.score(model.fit(holdout.shown), scorer)).dropna()
+            cells.insert(0, "rmse", cells.pop("error") ** 2)
+            scores.append(cells.assign(method=name, gaps=gaps))
+    grouped = pd.concat(scores).groupby(["gaps", "method"], sort=False)
+    means = grouped.mean().assign(cells=grouped.size())
+    means["rmse"] **= 0.5
+    means = means.reset_index("gaps").sort_values(["gaps", "rmse"], ascending=[False, True])
+    means.attrs = {"scale": str(table.scale), "ci_prob": ci_prob}
+    warn(table_notes(course.values, table.modelled.values))
+    return means
+
+
+def _trials(values: Floats, rng: np.random.Generator) -> Iterator[tuple[str, Bools]]:
+    live, n_hidden = np.flatnonzero(~np.isnan(values).all(axis=0)), 0
+    for _ in range(_MOST_TRIALS if len(values) else 0):
+        if (hidden := hideable(values, like_real_gaps(values, _LEAST_RATE, rng))).any():
+            yield "cells", hidden
+        if (n_hidden := n_hidden + int(hidden.sum())) >= _ENOUGH_CELLS:
+            break
+    for column in rng.permutation(live)[:_ARRAY_TRIALS] if len(live) < values.shape[1] else []:
+        if (hidden := hideable(values, np.arange(values.shape[1]) == column)).any():
+            yield "arrays", hidden

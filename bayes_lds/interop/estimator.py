@@ -1,0 +1,77 @@
+"""The imputer as a scikit-learn transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayes_lds import verbs
+from bayes_lds._numerics.compiled import Floats
+from bayes_lds.io.headers import parse_header
+from bayes_lds.io.reading import as_course
+from bayes_lds.verbs.tables import Reopened
+
+_CHECKS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Fill gaps in rows that are genes, over features that are arrays.
+
+    A row with no values gets the arrays' medians.
+
+    Parameters
+    ----------
+    model, times, subjects, conditions, scale
+        As in :func:`impute`. Without ``times``, a DataFrame's headers give them if they can, and
+        otherwise the features are evenly spaced.
+
+    Attributes
+    ----------
+    result_ : DataTree
+        The fit, with intervals for the rows that it was fitted to.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl, numpy as np
+    >>> bl.Imputer(bl.LocalLevel(q=1, r=0)).fit_transform([[1, np.nan, 3]])
+    array([[1., 2., 3.]])
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        times: Any = None,
+        subjects: Any = None,
+        conditions: Any = None,
+        scale: Any = "auto",
+    ) -> None:
+        self.model, self.scale = model, scale
+        self.times, self.subjects, self.conditions = times, subjects, conditions
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        values = validate_data(self, X, **_CHECKS)
+        design = {"times": self.times, "subjects": self.subjects, "conditions": self.conditions}
+        headers = list(map(str, getattr(X, "columns", [])))
+        timed = sum(parse_header(each).time is not None for each in headers)
+        if self.times is None and timed > len(headers) / 2:
+            read = as_course(X, **design).design
+            design = {f"{name}s": each for name, (_, each) in read.coords().items()}
+        self.result_ = verbs.impute(values, self.model, scale=self.scale, seed=0, **design)
+        Reopened.of(self.result_).restore()  # a baseline is refused now, not at transform()
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        values = validate_data(self, X, reset=False, **_CHECKS)
+        if not np.isnan(values).any():
+            return values.copy()
+        filled = np.asarray(verbs.predict(self.result_, values)["imputed/estimate"])
+        medians = np.nanmedian(self.result_["imputed/estimate"], axis=0)
+        return np.where(np.isnan(filled), medians, filled)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,85 @@
+"""Likelihood, gradient, smoothing and joint draws for a batch of rows with gaps (NaN).
+
+Each function works on ``values[rows]``. A row may be listed many times, once per parameter value.
+They run on the calling thread; ``parallel.map_chunks`` spreads a genome over the cores.
+"""
+
+import numpy as np
+
+from bayes_lds._numerics.compiled import Bools, Floats, Ints, frozen
+from bayes_lds._numerics.parallel import scratch
+from bayes_lds.lds import kernels
+from bayes_lds.lds.kernels import Outputs
+from bayes_lds.lds.system import Schedule, System, simulate
+
+_NOTHING = Outputs(
+    np.empty(0),
+    np.empty((0, 0)),
+    np.empty((0, 0)),
+    System._make([*(np.empty((0,) * ndim) for ndim in (4, 4, 3, 1)), ()]),
+    False,
+)
+
+
+def log_likelihood(values: Floats, rows: Ints, schedule: Schedule, system: System) -> Floats:
+    """Each row's log density, given the first observed value of each of its series."""
+    out = _NOTHING._replace(log_likelihood=np.zeros(len(rows)))
+    return _run(values, rows, schedule, system, out).log_likelihood
+
+
+def gradient(
+    values: Floats, rows: Ints, schedule: Schedule, system: System
+) -> tuple[Floats, System]:
+    """The rows' log-likelihoods, and the derivative of their sum by each step matrix's entries."""
+    adjoint = System._make([*map(np.zeros_like, system.matrices()), ()])
+    out = _NOTHING._replace(log_likelihood=np.zeros(len(rows)), adjoint=adjoint)
+    return _run(values, rows, schedule, system, out).log_likelihood, adjoint
+
+
+def smooth(
+    values: Floats, rows: Ints, schedule: Schedule, system: System, out: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Mean and variance of the noise-free profile; NaN where a series has no values at all.
+
+    ``out`` is an optional (2, row, column) array to hold them.
+    """
+    mean, variance = np.empty((2, len(rows), values.shape[1])) if out is None else out
+    _run(values, rows, schedule, system, _NOTHING._replace(mean=mean, variance=variance))
+    return mean, variance
+
+
+def draw(values: Floats, schedule: Schedule, system: System, rng: np.random.Generator) -> Floats:
+    """One joint draw of each row's missing measurements, by Durbin and Koopman's correction."""
+    _, measured = simulate(schedule, system, len(values), rng)
+    correction, _ = smooth(values - measured, np.arange(len(values)), schedule, system)
+    return np.where(np.isnan(values), measured + correction, values)
+
+
+def replicate(
+    values: Floats, first: Bools, schedule: Schedule, system: System, rng: np.random.Generator
+) -> Floats:
+    """New measurements that share only each series' ``first``; one with none has level zero."""
+    measured = simulate(schedule, system, len(values), rng)[1]
+    shifts = np.where(first, values - measured, 0.0)
+    for columns in np.split(schedule.columns, schedule.starts[1:-1]):
+        measured[:, columns] += shifts[:, columns].sum(axis=1, keepdims=True)
+    return measured
+
+
+def leave_one_out(
+    values: Floats, rows: Ints, schedule: Schedule, system: System
+) -> tuple[Floats, Floats]:
+    """Each value less its prediction from its series' other values, and that error's variance.
+
+    Both are NaN at gaps, and for a series' only value.
+    """
+    error, variance = np.empty((2, len(rows), values.shape[1]))
+    out = _NOTHING._replace(mean=error, variance=variance, leave_out=True)
+    _run(values, rows, schedule, system, out)
+    return error, variance
+
+
+def _run(values: Floats, rows: Ints, schedule: Schedule, system: System, out: Outputs) -> Outputs:
+    size = kernels.buffer_size(schedule, system, out.adjoint.measurement.size > 0)
+    kernels.run(frozen(values), rows, schedule, system, out, scratch("lanes", size))
+    return out

@@ -1,0 +1,124 @@
+"""Gene profiles as a PyMC distribution, with their paths and levels integrated out."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayes_lds.io.reading import Data, InputOptions, as_course
+from bayes_lds.lds.dynamics import Dynamics
+from bayes_lds.lds.kalman import replicate
+from bayes_lds.lds.state_space import Matrix, StateSpace
+from bayes_lds.lds.symbolic.ops import LogLikelihood
+from bayes_lds.lds.system import System
+
+
+def Profiles(
+    name: str,
+    dynamics: Dynamics,
+    parameters: dict[str, Any] | None = None,
+    *,
+    observed: Data,
+    mu: Any = 0.0,
+    dims: tuple[str, str] | None = None,
+    **options: Unpack[InputOptions],
+) -> Any:
+    """Add a table of gene profiles to the current ``pm.Model``.
+
+    The log density has one term per gene, given each subject's first observed value. Predictive
+    draws keep that value, and fill every other cell.
+
+    Parameters
+    ----------
+    name
+        The variable's name.
+    dynamics
+        Such as ``LocalLevel()`` or ``LocalLevel() + Oscillator(period=24)``.
+    parameters
+        A tensor for each parameter that ``dynamics`` leaves out: a scalar, or one value per gene.
+    observed
+        Genes x arrays, in any form that :func:`read` takes. It is used as it is, with no change of
+        scale.
+    mu
+        The mean that covariates give each cell; it broadcasts against the table. The flat level
+        absorbs whatever is constant within a subject.
+    dims
+        Names for the two dimensions. Those the model lacks are added, with the table's labels.
+    times, subjects, conditions, missing
+        As in :func:`read`.
+
+    Returns
+    -------
+    TensorVariable
+        The observed variable, registered in the model.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl, pymc as pm
+    >>> with pm.Model():
+    ...     q = pm.HalfNormal("q")
+    ...     y = bl.Profiles("y", bl.LocalLevel(r=0.1), {"q": q}, observed=[[1.0, None, 2.0]])
+    """
+    course = as_course(observed, **options)
+    space, values = StateSpace(dynamics, course.design), np.array(course.values)
+    batch = _check_shapes(parameters or {}, space, len(values))
+    model = pm.modelcontext(None)
+    for dim, labels in zip(dims or (), (course.genes, course.arrays), strict=False):
+        if dim not in model.dim_lengths:
+            model.add_coord(dim, labels)
+
+    def logp(value: Any, mean: Any, *matrices: Any) -> Any:
+        return log_likelihood(space, value - mean, list(matrices))
+
+    def random(mean: Any, *matrices: Any, rng: np.random.Generator, size: Any) -> Any:
+        dense = (np.array(each, float, order="C") for each in matrices)
+        system = System._make([*dense, dynamics.observe])
+        return mean + replicate(values - mean, course.first_values(), space.schedule, system, rng)
+
+    return pm.CustomDist(
+        name,
+        pt.broadcast_to(pt.as_tensor(mu).astype("float64"), values.shape),
+        *step_matrices(space, parameters or {}, batch),
+        logp=logp,
+        random=random,
+        signature="(t),(u,d,d),(u,d,d),(d,d),()->(t)",
+        observed=pt.constant(values),  # as a tensor, so that PyMC does not impute the gaps itself
+        dims=dims,
+    )
+
+
+def log_likelihood(space: StateSpace, values: Any, matrices: list[Any]) -> Any:
+    """(gene,) from a tensor of values with NaN at the gaps."""
+    return LogLikelihood(space.model.observe)(values, *space.schedule, *matrices)[0]
+
+
+def step_matrices(space: StateSpace, parameters: dict[str, Any], batch: int) -> list[Any]:
+    """The system's four arrays as tensors."""
+    named = space.model.parameters | {n: pt.as_tensor(each) for n, each in parameters.items()}
+    transition, process, initial = space.matrices(named)
+    d = len(transition)
+
+    def stack(matrix: Matrix, n_kinds: int) -> Any:
+        zeros = np.zeros((n_kinds, 1)) if batch == 1 else pt.zeros((n_kinds, batch), "float64")
+        entries = [(pt.as_tensor(entry) + zeros).T for row in matrix for entry in row]
+        return pt.stack(entries, axis=-1).reshape((batch, n_kinds, d, d))
+
+    kinds = len(space.steps)
+    noise = pt.as_tensor(named["r"]) + pt.zeros(batch, "float64")
+    return [stack(transition, kinds), stack(process, kinds), stack(initial, 1)[:, 0], noise]
+
+
+def _check_shapes(parameters: dict[str, Any], space: StateSpace, n_genes: int) -> int:
+    """Returns how many systems the parameters make."""
+    if set(parameters) != set(space.free):
+        raise ValueError(
+            f"{space.model} needs the parameters {space.free}, not {list(parameters)}."
+        )
+    tensors = {name: pt.as_tensor(each) for name, each in parameters.items()}
+    for name, tensor in tensors.items():
+        if tensor.ndim > 1 or tensor.type.shape not in ((), (None,), (1,), (n_genes,)):
+            raise ValueError(
+                f"{name} must be a scalar, or hold one value for each of {n_genes} genes."
+            )
+    return n_genes if any(tensor.ndim for tensor in tensors.values()) else 1
