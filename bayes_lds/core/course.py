@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayes_lds._numerics.compiled import Bools, Floats, Ints, frozen
+from bayes_lds._numerics.parallel import map_chunks
 from bayes_lds._numerics.places import runs, true_places
 from bayes_lds.core.design import Design
 from bayes_lds.core.normalisation import Normalisation
@@ -71,7 +72,9 @@ class TimeCourse:
 
     @cached_property
     def gaps(self) -> Bools:
-        return np.isnan(self.values)
+        gaps, (n_genes, n_arrays) = np.empty(self.values.shape, bool), self.values.shape
+        map_chunks(lambda rows: np.isnan(self.values[rows], gaps[rows]), n_genes, n_arrays // 8)
+        return gaps
 
     @property
     def kinds(self) -> NDArray[np.uint8]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.parallel import map_chunks
 from bayes_lds.core.course import place
 
 LARGEST_VALUE = 1e60  # products of a few squares must stay finite
@@ -95,7 +96,11 @@ def check_numbers(
     """Blank the numbers that mean "missing", in a copy, and refuse those that cannot be data."""
     if missing.numbers:
         values = np.where(np.isin(values, missing.numbers), np.nan, values)
-    largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+
+    def largest_in(rows: slice) -> float:
+        return np.fmax(np.fmax.reduce(values[rows], None), -np.fmin.reduce(values[rows], None))
+
+    largest = np.fmax.reduce(map_chunks(largest_in, len(values), values.shape[1] // 4))
     if 0 < largest < 1 / LARGEST_VALUE:
         raise ValueError(f"Every value is below the limit of {1 / LARGEST_VALUE:g}; rescale them.")
     if largest > LARGEST_VALUE:
