@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_lds._numerics.compiled import Floats, Ints, frozen, kernel
+from bayes_lds._numerics.compiled import Bools, Floats, Ints, frozen, kernel
 
 
 class Moments(NamedTuple):
@@ -53,6 +53,11 @@ def typical_variance(moments: Moments) -> float:
     if len(varying):
         return float(np.median(varying))
     return float(np.fmax.reduce(moments.mean**2, initial=0.0)) or 1.0
+
+
+def is_ordinary(variances: Floats) -> Bools:
+    """``ordinary_rows`` as a mask."""
+    return np.isin(np.arange(len(variances)), ordinary_rows(variances))
 
 
 def spread_sample(values: Floats, most: int) -> Ints:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds._numerics.rows import ordinary_rows, row_moments
+from bayes_lds._numerics.rows import is_ordinary, row_moments
 from bayes_lds.core.notes import warn
 from bayes_lds.evaluate.left_out import log_densities
 from bayes_lds.io.results import Result
@@ -58,8 +58,8 @@ def compare(
             )
     cells = np.array([log_densities(each, leave_out) for each in reopened.values()])
     # No model has learned from a gene with a wild value, and it alone would decide the ranking.
-    ordinary = ordinary_rows(row_moments(modelled.values).variance)
-    common = np.isfinite(cells).all(axis=0) & np.isin(np.arange(cells.shape[1]), ordinary)[:, None]
+    ordinary = is_ordinary(row_moments(modelled.values).variance)
+    common = np.isfinite(cells).all(axis=0) & ordinary[:, None]
     if not len(genes := np.flatnonzero(common.any(axis=1))):
         raise ValueError("There is no value that all of these fits can predict from the others.")
     # One gene gives no standard error, so its cells stand in.

@@ -14,7 +14,7 @@ from bayes_lds.baselines.neighbours import KNNImpute
 from bayes_lds.baselines.per_gene import GeneAverage, Interpolation
 from bayes_lds.core.holdout import Holdout, intervals
 from bayes_lds.core.model import Model, as_model
-from bayes_lds.core.notes import table_notes, warn
+from bayes_lds.core.notes import warn
 from bayes_lds.core.patterns import FEWEST_LEFT, hideable, like_real_gaps
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability
@@ -89,7 +89,7 @@ def self_check(
     means["rmse"] **= 0.5
     means = means.reset_index("gaps").sort_values(["gaps", "rmse"], ascending=[False, True])
     means.attrs = {"scale": str(table.scale), "ci_prob": ci_prob}
-    warn(table_notes(course.values, table.modelled.values))
+    warn(table.notes())
     return means
 
 

@@ -18,7 +18,7 @@ from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.fit import Fit
 from bayes_lds.core.holdout import Holdout, intervals
 from bayes_lds.core.model import Model
-from bayes_lds.core.notes import table_notes, warn
+from bayes_lds.core.notes import warn
 from bayes_lds.core.patterns import PATTERNS
 from bayes_lds.core.predictive import Predictive
 from bayes_lds.core.scale import ScaleOption
@@ -107,8 +107,8 @@ def run_study(
         name: Table.prepare(as_course(data), scale, *models.values())
         for name, data in datasets.items()
     }
-    for name, (original, _, modelled) in tables.items():
-        warn(f"{name}: {note}" for note in table_notes(original.values, modelled.values))
+    for name, each in tables.items():
+        warn(f"{name}: {note}" for note in each.notes())
     keys = {
         name: joblib.hash((each.modelled.values, each.modelled.design.coords(), LIBRARY_VERSION))
         for name, each in tables.items()

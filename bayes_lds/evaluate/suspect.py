@@ -11,7 +11,7 @@ from scipy.special import ndtri, stdtr
 
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds.core.course import DIMS, Cells
-from bayes_lds.core.notes import convergence, table_notes, warn
+from bayes_lds.core.notes import convergence, warn
 from bayes_lds.core.settings import probability
 from bayes_lds.io.reading import Data, InputOptions, as_course
 from bayes_lds.mixture.array_checks import array_statistics
@@ -68,7 +68,7 @@ def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[InputOptions]) -
     course, scale, modelled = table
     mixture = cast(MixtureFit, reopened.restore()) if reuse else model.fit(modelled)
     converged = reopened.result.attrs["converged"] if reuse else mixture.converged
-    warn(convergence(converged).notes + table_notes(course.values, modelled.values))
+    warn(convergence(converged).notes + table.notes())
 
     mean, residual, p_values = _test_cells(mixture, fdr)
     cells = {"value": course.values.copy(), "expected": scale.inverse(mean), "residual": residual}

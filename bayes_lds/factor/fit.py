@@ -34,7 +34,7 @@ class FactorFit(Fit):
         values, shape, rate = self.course.values[cells] / unit, genes.shape[rows], genes.rate[rows]
         # A value has a say in its gene's regression, and in its array's state.
         left = np.maximum(1 - leverage, 1e-6) * np.maximum(1 - from_states * shape / rate, 0.05)
-        has_others = np.bincount(Cells.where(~self.course.gaps).rows)[rows] > 1
+        has_others = (~self.course.gaps).sum(axis=1)[rows] > 1
         error = np.where(has_others, (values - mean) / left, np.nan)
         shape = np.maximum(shape - 0.5, self.parameters.prior.shape)
         rate = np.maximum(rate - error**2 * left / 2, self.parameters.prior.rate)

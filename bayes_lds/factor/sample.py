@@ -5,7 +5,7 @@ import xarray as xr
 
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.parallel import map_threads, report, single_threaded_blas
-from bayes_lds._numerics.rows import ordinary_rows, row_moments
+from bayes_lds._numerics.rows import is_ordinary, row_moments
 from bayes_lds.core.posterior import DRAW_DIMS, Findings, Posterior, Sampling
 from bayes_lds.factor.fit import FactorFit
 from bayes_lds.factor.genes import Genes
@@ -23,7 +23,7 @@ def sample(fit: FactorFit, sampling: Sampling) -> Posterior:
     first = course.first_values()
     tune = min(sampling.tune, _MOST_TUNING)
     firsts, scored = np.where(first, values, np.nan), ~course.gaps & ~first
-    learned = np.isin(np.arange(len(values)), ordinary_rows(row_moments(values).variance))
+    learned = is_ordinary(row_moments(values).variance)
     learning, units = np.where(learned[:, None], values, np.nan), scored.sum(axis=1) * np.log(unit)
 
     def run(chain: int) -> list[Floats]:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayes_lds._numerics.compiled import Bools, Floats
 from bayes_lds._numerics.parallel import map_chunks, single_threaded_blas
-from bayes_lds._numerics.rows import evenly, ordinary_rows, row_moments, typical_variance
+from bayes_lds._numerics.rows import evenly, is_ordinary, row_moments, typical_variance
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.posterior import DRAW_DIMS, Findings, Posterior, Sampling
 from bayes_lds.lds import kalman
@@ -89,7 +89,7 @@ def under_simulation_priors(space: StateSpace) -> Callable[[TimeCourse, Sampling
 
 def _draw(priors: Priors, values: Floats, sampling: Sampling) -> Drawn:
     variance, shared = row_moments(values).variance, priors.space.model.pooling == "shared"
-    learned = np.isin(np.arange(len(values)), ordinary_rows(variance)) if shared else variance > 0
+    learned = is_ordinary(variance) if shared else variance > 0
     quick = shared and priors.all_log_normal and not sampling.nuts
     if quick and (drawn := _by_metropolis(priors, values, learned, sampling)):
         return drawn

@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from bayes_lds.core.model import as_model
-from bayes_lds.core.notes import table_notes
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability, whole_number
@@ -75,8 +74,6 @@ def align(
     rng = np.random.default_rng(seed)
     fit, found = model.align(table.modelled, method, over, restarts, ci_prob, rng)
     found.groups["aligned"].attrs["scale"] = str(table.scale)
-    found |= Findings(
-        attrs={"method": method}, notes=table_notes(table.original.values, table.modelled.values)
-    )
+    found |= Findings(attrs={"method": method}, notes=table.notes())
     cells = Findings() if fit is None else predictions(fit, table, ci_prob)
     return finish(provenance(model, table, seed) | cells | found)

@@ -7,7 +7,7 @@ import xarray as xr
 
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.model import Model, as_model
-from bayes_lds.core.notes import convergence, table_notes
+from bayes_lds.core.notes import convergence
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability
@@ -73,7 +73,7 @@ def impute(
             "values for a gene."
         )
     if not model.fixes_scale:
-        notes += table_notes(course.values, table.modelled.values)
+        notes += table.notes()
     found |= Findings(fit.groups(np.random.default_rng(seed)), notes=notes)
     return finish(provenance(model, table, seed) | convergence(fit.converged) | found)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayes_lds._numerics.compiled import Floats, Ints
 from bayes_lds.core.course import DIMS, TimeCourse
 from bayes_lds.core.design import Design, as_moments, in_hours
-from bayes_lds.core.notes import convergence, table_notes
+from bayes_lds.core.notes import convergence
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.settings import probability
 from bayes_lds.io.cells import MissingOption
@@ -106,7 +106,7 @@ def _predict(
         )
         imputed.attrs["n_empty_genes"] = int(course.gaps.all(axis=1).sum())
         imputed.attrs["n_arrays"] *= len(set(reported)) == len(course.design)
-    return Findings(groups, scale.attrs(), table_notes(course.values, table.modelled.values))
+    return Findings(groups, scale.attrs(), table.notes())
 
 
 def _predict_lazily(

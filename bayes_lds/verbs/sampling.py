@@ -10,7 +10,6 @@ import xarray as xr
 from bayes_lds._numerics.rows import evenly
 from bayes_lds.core.course import DIMS
 from bayes_lds.core.model import Model, as_model
-from bayes_lds.core.notes import table_notes
 from bayes_lds.core.posterior import DRAW_DIMS, Findings, Posterior, Sampling
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability, whole_number
@@ -95,7 +94,7 @@ def sample(
     found = posterior.findings | Findings(_arviz_groups(posterior, table, sampling))
     found |= predictions(posterior.fit, table, sampling.ci_prob, denoise)
     problems = diagnostics.problems(found.groups["posterior"], found.groups.get("sample_stats"))
-    notes = [] if model.fixes_scale else table_notes(course.values, table.modelled.values)
+    notes = [] if model.fixes_scale else table.notes()
     groups = posterior.fit.groups(np.random.default_rng(sampling.seed))
     found |= Findings(groups, {"converged": int(not problems)}, problems + notes)
     return finish(provenance(model, table, sampling.seed) | found)

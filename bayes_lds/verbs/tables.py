@@ -7,6 +7,7 @@ import xarray as xr
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.fit import Fit
 from bayes_lds.core.model import Model
+from bayes_lds.core.notes import table_notes
 from bayes_lds.core.scale import Scale, ScaleOption, choose_scale
 from bayes_lds.io.migration import with_genes_from
 from bayes_lds.io.results import Result, as_result, observed_course
@@ -26,6 +27,9 @@ class Table(NamedTuple):
         """On a scale that suits all of the models."""
         fixed = any(model.fixes_scale for model in models)
         return cls.on(course, choose_scale(course.values, option, fixed))
+
+    def notes(self) -> list[str]:
+        return table_notes(self.original.values, self.modelled.values)
 
 
 class Reopened(NamedTuple):
