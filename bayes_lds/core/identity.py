@@ -17,6 +17,7 @@ from bayes_lds._numerics.rows import row_moments
 _SAME = 0.05
 _MOST_PAIRED, _GENES_PER_ARRAY = 2500, 20  # with more genes, a near copy has little say
 _FEWEST_SHARED = 10  # over fewer arrays, some pairs of different genes agree by chance
+_FEWEST_FOR_EFFECTS = 20  # genes
 _SEARCH_DIMENSIONS = 8
 
 
@@ -41,7 +42,11 @@ class KnownGenes(NamedTuple):
     def _confirmed(self, candidates: Ints, values: Floats) -> Ints:
         rows = np.flatnonzero(candidates >= 0)
         known = self.values[candidates[rows]]
-        same = row_moments(values[rows] - known).variance <= _SAME * _roughness(known)
+        shared, _, variance = row_moments(values[rows] - known)
+        same = variance <= _SAME * _roughness(known - _array_effects(self.values))
+        same &= shared >= np.minimum(
+            np.isfinite(known).sum(axis=1), 3
+        )  # fewer would match anything
         candidates[rows[~same]] = -1
         return candidates
 
@@ -54,7 +59,7 @@ def representatives(values: Floats) -> Ints:
     _, first, group = np.unique(sums, return_index=True, return_inverse=True)
     chosen = first[group]
     if 1 < len(values) <= min(_MOST_PAIRED, _GENES_PER_ARRAY * values.shape[1]):
-        close = _near_copies(values)
+        close = _near_copies(values - _array_effects(values))
         for row in np.flatnonzero(np.tril(close, -1).any(axis=1)):
             chosen[row] = chosen[np.argmax(close[row])]
     return chosen[chosen]
@@ -70,6 +75,18 @@ def _near_copies(values: Floats) -> Bools:
     ) / shared
     rough = _roughness(values)
     return (shared >= _FEWEST_SHARED) & (difference < _SAME * np.minimum.outer(rough, rough))
+
+
+def _array_effects(values: Floats) -> Floats:
+    """What all genes share, as in a table that is not normalised, makes no two of them alike."""
+    if len(values) < _FEWEST_FOR_EFFECTS:
+        return np.zeros(values.shape[1])
+    effects = np.zeros(values.shape[1])
+    for _ in range(3):  # with gaps, levels and effects must be found in turn
+        effects = np.nan_to_num(
+            row_moments((values - row_moments(values - effects).mean[:, None]).T).mean
+        )
+    return effects
 
 
 def _roughness(values: Floats) -> Floats:
