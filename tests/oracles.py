@@ -71,3 +71,34 @@ def programmes(n_genes, times, rng, noise=0.25):
     curves = [np.sin(9 * phase), np.cos(9 * phase), np.exp(-5 * phase), (phase > 0.55) * 1.0]
     signal = rng.laplace(0, 0.5, (n_genes, 4)) @ curves + rng.normal(0, 2, (n_genes, 1))
     return signal + noise * rng.lognormal(0, 0.4, (n_genes, 1)) * rng.normal(size=signal.shape)
+
+
+def proteome(n_genes, rng, n_times=6, conditions=("wt",)):
+    """Log intensities with three replicates, and their design as keywords: no model of ours."""
+    times = np.tile(np.arange(n_times).repeat(3), len(conditions))
+    labels = np.repeat(conditions, 3 * n_times)
+    design = {"times": times, "subjects": np.arange(len(times)) % 3, "conditions": labels}
+    noise = 0.15 * rng.lognormal(0, 0.3, (n_genes, 1)) * rng.standard_t(6, (n_genes, len(times)))
+    runs = rng.normal(0, 0.2, len(times))
+    return 22 + 0.6 * programmes(n_genes, times, rng, 0) + rng.normal(
+        0, 1.3, (n_genes, 1)
+    ) + runs + noise, design
+
+
+def undetected(values, limit, slope, rng, loss=0.0):
+    """With gaps where a logistic curve, or plain loss, takes a value."""
+    lost = values + rng.logistic(0, 1 / slope, values.shape) < limit
+    return np.where(lost | (rng.random(values.shape) < loss), np.nan, values)
+
+
+def read_counts(n_genes, rng):
+    """Negative binomial counts for 6 times x 3 replicates, their rates, sizes and design."""
+    times, sizes = np.arange(6).repeat(3), rng.lognormal(0, 0.4, 18)
+    moving = rng.random((n_genes, 1)) < 0.3
+    logs = (
+        rng.normal(2.5, 2, (n_genes, 1))
+        + moving * rng.normal(0, 0.3, (n_genes, 6)).cumsum(1)[:, times]
+    )
+    rates = np.exp(logs) * sizes
+    counts = rng.negative_binomial(10, 10 / (10 + rates)) * 1.0
+    return counts, rates, sizes, {"times": times, "subjects": np.arange(18) % 3}

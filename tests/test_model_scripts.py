@@ -10,6 +10,7 @@ SCRIPTS = sorted((Path(__file__).parents[1] / "models").glob("*.py"))
 WIDEST = {
     "autoregressive": {"q": 0.17, "timescale": 0.16, "r": 0.18},
     "covariates": {"q": 0.12, "r": 0.05, "slope": 0.1, "effect": 0.035},
+    "detection_limit": {"q": 0.12, "r": 0.07},
     # These dynamics are seen along one path of 24 times, however many genes there are.
     "factor_lds": {"period": 0.08, "decay": 0.04, "q": 0.29, "r": 0.025},
     "local_level": {"q": 0.085, "r": 0.05},

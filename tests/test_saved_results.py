@@ -29,7 +29,11 @@ def test_a_released_format_opens_whole(path, tmp_path):
         assert list(fit.children) == list(stored.children)
         for name in set(stored.children) - {"fitted"}:
             xr.testing.assert_identical(fit[name], stored[name])
-        assert fit.attrs == stored.attrs | {"format_version": 2}
+        assert fit.attrs == stored.attrs | {
+            "format_version": 3,
+            "gaps": "random",
+            "scale_ceiling": np.inf,
+        }
     bl.save(fit, tmp_path / "again.nc")
     xr.testing.assert_identical(bl.load(tmp_path / "again.nc"), fit)
     assert path.read_bytes() == before

@@ -22,11 +22,14 @@ def _solve_upper(root: Floats, vector: Floats, m: int) -> None:
 
 
 @kernel
-def complete(rows: Floats, precision: Floats, shocks: Floats, covariance: Floats) -> None:
+def complete(
+    rows: Floats, precision: Floats, shocks: Floats, covariance: Floats, soft: Floats
+) -> None:
     """Fill the NaNs of ``rows`` in place.
 
     Gaps get their conditional mean, plus noise made from ``shocks`` (row, column), if not empty.
     Their conditional covariances are added to ``covariance``, if that is not empty.
+    A value with a positive precision in ``soft``, if that is not empty, is replaced like a gap.
     """
     n_rows, size = rows.shape
     gaps, root, vector = np.empty(size, np.uintp), np.empty((size, size)), np.empty(size)
@@ -35,9 +38,13 @@ def complete(rows: Floats, precision: Floats, shocks: Floats, covariance: Floats
         for j in range(size):
             if np.isnan(row[j]):
                 gaps[m], row[j], m = j, 0.0, m + 1
+            elif soft.size and soft[g, j] > 0:
+                gaps[m], m = j, m + 1
         for a in range(m):
             for b in range(a + 1):
                 rest = precision[gaps[a], gaps[b]]
+                if a == b and soft.size:
+                    rest += soft[g, gaps[a]]
                 for c in range(b):
                     rest -= root[a, c] * root[b, c]
                 root[a, b] = np.sqrt(max(rest, 1e-300)) if a == b else rest / root[b, b]
@@ -49,7 +56,7 @@ def complete(rows: Floats, precision: Floats, shocks: Floats, covariance: Floats
             vector[a] += shocks[g, gaps[a]]
         _solve_upper(root, vector, m)
         for a in range(m):
-            row[gaps[a]] = vector[a]
+            row[gaps[a]] += vector[a]
         for a in range(m if len(covariance) else 0):
             vector[:m] = 0.0
             vector[a] = 1.0
@@ -57,6 +64,13 @@ def complete(rows: Floats, precision: Floats, shocks: Floats, covariance: Floats
             _solve_upper(root, vector, m)
             for b in range(m):
                 covariance[gaps[a], gaps[b]] += vector[b]
+
+
+def without(mean: Floats, variance: Floats, value: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """A normal belief as it was before one noisy ``value`` was seen, unless that is NaN."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gain = np.where(np.isnan(value), 0, variance / np.maximum(noise - variance, 1e-6 * noise))
+    return mean + gain * np.nan_to_num(mean - value), variance * (1 + gain)
 
 
 @kernel

@@ -72,6 +72,15 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _elementwise(emit, a, b, then, otherwise)
 
 
+@intrinsic
+def sqrt(_: Any, lanes: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        kind, symbol = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{WIDTH}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), [vector])
+
+    return _elementwise(emit, lanes)
+
+
 def _reduction(name: str, start: float | None) -> Any:
     def codegen(context: Any, builder: Any, _: Any, values: Any) -> Any:
         arguments = values if start is None else [ir.DoubleType()(start), *values]

@@ -131,7 +131,7 @@ def _expect(values: Floats, precision: Floats, with_covariance: bool) -> tuple[F
     def of(chunk: slice) -> Floats:
         covariance, nothing = np.zeros((size, size)), np.empty((0, 0))
         wanted = covariance if with_covariance else nothing
-        gaussian.complete(completed[chunk], precision, nothing, wanted)
+        gaussian.complete(completed[chunk], precision, nothing, wanted, nothing)
         return covariance + completed[chunk].T @ completed[chunk]
 
     return completed, np.sum(map_chunks(of, len(values), 4 * size), axis=0)

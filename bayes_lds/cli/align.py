@@ -13,7 +13,6 @@ from bayes_lds.cli.console import print_facts, print_table, progress_bars
 from bayes_lds.cli.options import Reading, split
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.io.atomic import check_writable
-from bayes_lds.io.reading import read
 from bayes_lds.io.results import save
 from bayes_lds.io.tables import table_suffix, write_tables
 from bayes_lds.mispca.model import MisPCA
@@ -78,9 +77,17 @@ def align(
         rank=rank,
         over=over,
     )
-    data = _selected(read(file, **reading.options()), split(select))
+    data = _selected(reading.read(file), split(select))
     with progress_bars():
-        result = verbs.align(data, model, method=method, ci_prob=ci_prob, scale=scale, seed=seed)
+        result = verbs.align(
+            data,
+            model,
+            method=method,
+            ci_prob=ci_prob,
+            scale=scale,
+            seed=seed,
+            **reading.observing(),
+        )
         delays = delay_table(result)
         if report:
             from bayes_lds.report.page import write_report  # Matplotlib is slow to import

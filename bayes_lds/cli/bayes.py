@@ -13,7 +13,6 @@ from bayes_lds.core.notes import ResultWarning
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.evaluate import comparison
 from bayes_lds.io.atomic import check_writable
-from bayes_lds.io.reading import read
 from bayes_lds.io.results import Result, save
 from bayes_lds.report.facts import imputation_facts
 
@@ -62,8 +61,8 @@ def sample(
 
     if output.suffix.lower() != ".nc":
         raise ValueError(f"A posterior is saved as netCDF, so {output} must end in .nc.")
-    check_writable(output, file, *(reading or Reading()).files())
-    data, model = read(file, **(reading or Reading()).options()), (modelling or Modelling()).build()
+    reading, model = reading or Reading(), (modelling or Modelling()).build()
+    check_writable(output, file, *reading.files())
     chosen: dict[str, Any] = {
         "draws": draws,
         "tune": tune,
@@ -72,7 +71,9 @@ def sample(
         "seed": seed,
     }
     with progress_bars():
-        result = verbs.sample(data, model, ci_prob=ci_prob, scale=scale, **chosen)
+        result = verbs.sample(
+            file, model, ci_prob=ci_prob, scale=scale, **chosen, **reading.options()
+        )
         save(result, output)
     print_facts(imputation_facts(result) | {"Wrote": str(output)})
     if names := [
@@ -106,9 +107,10 @@ def compare(
     with progress_bars():
         if len(files) == 1 and files[0].suffix.lower() != ".nc":
             chosen = {name: parse_model(name, {}) for name in models or _USUAL_MODELS}
-            data = read(files[0], **(reading or Reading()).options())
+            reading = reading or Reading()
+            data = reading.read(files[0])
             results = {
-                name: verbs.impute(data, model, scale=scale, seed=0)
+                name: verbs.impute(data, model, scale=scale, seed=0, **reading.observing())
                 for name, model in chosen.items()
             }
             facts, fits = imputation_facts(next(iter(results.values()))), dict(results)

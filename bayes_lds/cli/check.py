@@ -8,7 +8,6 @@ from bayes_lds.cli.options import Modelling, Reading
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.evaluate.self_check import self_check
 from bayes_lds.evaluate.suspect import suspects, worst_cells
-from bayes_lds.io.reading import read
 from bayes_lds.report.facts import imputation_facts
 
 
@@ -38,11 +37,12 @@ def check(
     seed
         Fixes which values are hidden.
     """
-    data, model = read(file, **(reading or Reading()).options()), (modelling or Modelling()).build()
+    reading, model = reading or Reading(), (modelling or Modelling()).build()
+    data, options = reading.read(file), reading.observing() | {"scale": scale, "seed": seed}
     with progress_bars():
-        result = verbs.impute(data, model, scale=scale, seed=seed)
+        result = verbs.impute(data, model, **options)
         flags = suspects(result, fdr=fdr)
-        scores = self_check(data, model, ci_prob=ci_prob, scale=scale, seed=seed)
+        scores = self_check(data, model, ci_prob=ci_prob, **options)
     arrays, cells = flags["arrays"].to_dataset(), worst_cells(flags)
     odd = arrays["array"].values[arrays["suspect"].values]
     found = {

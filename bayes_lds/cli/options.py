@@ -7,10 +7,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import xarray as xr
 from cyclopts import Parameter
 
 from bayes_lds.core.model import Model, by_command_name
-from bayes_lds.io.reading import InputOptions
+from bayes_lds.observation.observer import GapsOption
+from bayes_lds.verbs.tables import TableOptions, read_course
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 
@@ -30,6 +32,14 @@ class Reading:
         One condition per column, separated by commas.
     missing
         A further number or text that marks a missing value, such as 0 or inf. May be repeated.
+    keep
+        A number that is data though it looks like a mark for missing, such as 0. May be repeated.
+    gaps
+        learn whether values are missing because they are low, or take them to be random.
+    counts
+        Whether the values are counts. By default they are if whole, with some near zero.
+    size_factors
+        For counts: one per column, separated by commas. By default they are estimated.
     samples
         A sample sheet: a row per array, with columns time, subject and condition.
     transpose
@@ -42,6 +52,10 @@ class Reading:
     subjects: str | None = None
     conditions: str | None = None
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    keep: Annotated[list[float] | None, Parameter(allow_leading_hyphen=True)] = None
+    gaps: GapsOption = "learn"
+    counts: Annotated[bool | None, Parameter(negative="--no-counts")] = None
+    size_factors: str | None = None
     samples: Path | None = None
     transpose: bool = False
     sheet: str | None = None
@@ -49,16 +63,32 @@ class Reading:
     def files(self) -> list[Path]:
         return [self.samples] if self.samples else []
 
-    def options(self) -> InputOptions:
-        return InputOptions(
+    def options(self) -> TableOptions:
+        return TableOptions(
             times=split(self.times),
             subjects=split(self.subjects),
             conditions=split(self.conditions),
             missing=self.missing,
+            keep=self.keep,
             samples=self.samples,
             transpose=self.transpose,
             sheet=self.sheet,
+            gaps=self.gaps,
+            counts=self.counts,
+            size_factors=split(self.size_factors),
         )
+
+    def read(self, file: Path) -> xr.DataArray:
+        return read_course(file, self.options()).to_xarray()
+
+    def observing(self) -> Any:
+        """The options for a table that has been read, and whose marks are settled."""
+        return {
+            "gaps": self.gaps,
+            "counts": self.counts,
+            "size_factors": split(self.size_factors),
+            "keep": True,
+        }
 
 
 @Parameter(name="*", group="The model")

@@ -1,14 +1,12 @@
 """The one validated table that every verb and model works on."""
 
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from bayes_lds._numerics.compiled import Bools, Floats, Ints, frozen
 from bayes_lds._numerics.parallel import map_chunks
@@ -17,16 +15,6 @@ from bayes_lds.core.design import Design
 from bayes_lds.core.normalisation import Normalisation
 
 DIMS = ("gene", "array")
-
-
-class Kind(IntEnum):
-    """How a cell was observed. Only seen and counted cells have a value."""
-
-    SEEN = 0
-    COUNTED = 1
-    MISSING = 2  # for no known reason
-    UNDETECTED = 3
-    HIDDEN = 4  # it was seen, and is withheld so that a model can be scored on it
 
 
 class Cells(NamedTuple):
@@ -45,6 +33,32 @@ class Cells(NamedTuple):
         return genes, Cells(rows, self.columns)
 
 
+class Sites(NamedTuple):
+    """For each cell, the Gaussian measurement that says most nearly what is known of it."""
+
+    value: Floats  # NaN where nothing is known
+    variance: Floats  # on top of the model's noise; 0 for a plain measurement
+
+
+class Limits(NamedTuple):
+    """What each gap says of its value y, by having been undetected, or detected and then hidden.
+
+    That had the chance ``floor + (1 - floor) Phi(offset + slope y)``. The slope is 0 where a gap
+    says nothing.
+    """
+
+    offset: Floats
+    slope: Floats
+    floor: Floats
+
+
+class Trend(NamedTuple):
+    """Weak genes vary more than strong ones, and have too few good values to show it themselves."""
+
+    spreads: Floats  # (gene,) the sd that is usual at its level, over a typical gene's
+    means: Floats  # (array,) what the array adds to every gene, whatever its spread
+
+
 @dataclass(frozen=True, eq=False)
 class TimeCourse:
     """A read-only genes x arrays matrix with NaN at the gaps, and its labels.
@@ -57,8 +71,14 @@ class TimeCourse:
         Each array's ``times``, ``subjects`` and ``conditions``.
     genes, arrays
         The labels of the rows and columns.
-    extra_variance
-        Each cell's known variance on top of the model's noise, if any has one.
+    hidden
+        The gaps that were seen, and are withheld so that a model can be scored on them.
+    sites
+        For counts, and for gaps that say something of their values. A model may ignore them.
+    limits
+        What the sites at such gaps stand for, for a model that can use it exactly.
+    trend
+        Given with the sites.
     """
 
     values: Floats
@@ -67,21 +87,16 @@ class TimeCourse:
     arrays: pd.Index
     annotations: dict[str, Any] = field(default_factory=dict)  # further coordinates
     attrs: dict[str, str] = field(default_factory=dict)  # how the source was laid out
-    stated_kinds: NDArray[np.uint8] | None = None  # None, to save memory, if NaN says it all
-    extra_variance: Floats | None = None
+    hidden: Bools | None = None
+    sites: Sites | None = None
+    limits: Limits | None = None
+    trend: Trend | None = None
 
     @cached_property
     def gaps(self) -> Bools:
         gaps, (n_genes, n_arrays) = np.empty(self.values.shape, bool), self.values.shape
         map_chunks(lambda rows: np.isnan(self.values[rows], gaps[rows]), n_genes, n_arrays // 8)
         return gaps
-
-    @property
-    def kinds(self) -> NDArray[np.uint8]:
-        """Each cell's :class:`Kind`."""
-        if self.stated_kinds is None:
-            return np.where(self.gaps, np.uint8(Kind.MISSING), np.uint8(Kind.SEEN))
-        return self.stated_kinds
 
     @cached_property
     def normalisation(self) -> Normalisation:
@@ -90,10 +105,19 @@ class TimeCourse:
     def with_values(self, values: Floats) -> Self:
         return self if values is self.values else replace(self, values=frozen(values))
 
+    def with_sites(self, sites: Sites, limits: Limits, trend: Trend) -> Self:
+        new = replace(self, sites=sites, limits=limits, trend=trend)
+        vars(new).update(gaps=self.gaps, normalisation=self.normalisation)  # they still hold
+        return new
+
     def hide(self, cells: Bools) -> Self:
-        kinds = np.where(cells & ~self.gaps, np.uint8(Kind.HIDDEN), self.kinds)
-        values = frozen(np.where(cells, np.nan, self.values))
-        return replace(self, values=values, stated_kinds=kinds)
+        withheld, sites = cells & ~self.gaps, self.sites
+        return replace(
+            self,
+            values=frozen(np.where(cells, np.nan, self.values)),
+            hidden=withheld if self.hidden is None else withheld | self.hidden,
+            sites=sites and sites._replace(value=np.where(withheld, np.nan, sites.value)),
+        )
 
     def take(self, rows: Ints | slice = slice(None), columns: Ints | slice = slice(None)) -> Self:
         def part(table: Any) -> Any:
@@ -109,23 +133,21 @@ class TimeCourse:
                 name: (dim, labels[rows if dim == "gene" else columns])
                 for name, (dim, labels) in self.annotations.items()
             },
-            stated_kinds=part(self.stated_kinds),
-            extra_variance=part(self.extra_variance),
+            hidden=part(self.hidden),
+            sites=self.sites and Sites(*map(part, self.sites)),
+            trend=self.trend and Trend(self.trend.spreads[rows], self.trend.means[columns]),
+            limits=self.limits and Limits(*map(part, self.limits)),
         )
 
     def with_empty_arrays(self, design: Design, labels: list[str]) -> Self:
-        def padded(table: Any, entry: float) -> Any:
-            widths = ((0, 0), (0, len(design)))
-            return None if table is None else np.pad(table, widths, constant_values=entry)
-
+        """Of a table as it was read, before anything was hidden or observed."""
+        widths = ((0, 0), (0, len(design)))
         return replace(
             self,
-            values=frozen(padded(self.values, np.nan)),
+            values=frozen(np.pad(self.values, widths, constant_values=np.nan)),
             design=self.design.join(design),
             arrays=pd.Index([*map(str, self.arrays), *labels], dtype=object),
             annotations={n: each for n, each in self.annotations.items() if each[0] == "gene"},
-            stated_kinds=padded(self.stated_kinds, Kind.MISSING),
-            extra_variance=padded(self.extra_variance, 0.0),
         )
 
     def first_values(self) -> Bools:

@@ -40,7 +40,7 @@ class Fit(ABC):
 
     @abstractmethod
     def predict(self, cells: Cells) -> Predictive:
-        """The measurements at these gaps, given the table's values."""
+        """The measurements at these gaps, each given all the other cells."""
 
     def denoise(self, cells: Cells) -> Predictive:
         """The noise-free profile at these cells."""
@@ -60,6 +60,10 @@ class Fit(ABC):
 
     def gene_parameters(self) -> dict[str, Floats]:
         """One value per gene by name, for the result's group ``genes``."""
+        return {}
+
+    def flags(self) -> dict[str, Bools]:
+        """Further (gene, array) masks by name, for the result's group ``imputed``."""
         return {}
 
     @property

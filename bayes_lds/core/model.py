@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -41,6 +41,10 @@ class Model(ABC):
         What ``--model`` calls it.
     has_leave_one_out
         Whether the restored fit can leave a cell out. Otherwise checks fit the model again.
+    takes
+        ``"measurements"`` gets the table as it is. Otherwise the model describes latent values, and
+        the library adds detection limits and counting noise. With ``"sites"`` the table carries
+        what is known of each latent value, and with ``"estimates"`` it holds a guess at it.
 
     Examples
     --------
@@ -52,6 +56,7 @@ class Model(ABC):
     description: ClassVar[str] = "a model of our own"
     command_name: ClassVar[str | None] = None
     has_leave_one_out: ClassVar[bool] = False
+    takes: ClassVar[Literal["measurements", "sites", "estimates"]] = "measurements"
 
     def __init_subclass__(cls) -> None:
         _CLASSES.setdefault(cls.__name__, {})[_home(cls)] = cls

@@ -11,7 +11,6 @@ from bayes_lds._numerics.rows import row_moments
 from bayes_lds.core.posterior import Findings
 
 _SAMPLE_GENES = 20_000
-_FEWEST_GENES = 40
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -36,26 +35,8 @@ def convergence(converged: bool) -> Findings:
     return Findings(attrs={"converged": int(converged)}, notes=[] if converged else [note])
 
 
-def table_notes(original: Floats, modelled: Floats) -> list[str]:
-    return list(filter(None, [_low_value_note(modelled), _zero_note(original)]))
-
-
-def _low_value_note(values: Floats) -> str | None:
-    """A warning if gaps concentrate in weakly expressed genes."""
-    count, level, _ = row_moments(values[:: len(values) // _SAMPLE_GENES + 1])
-    count, level = count[count > 0], level[count > 0]
-    if len(count) < _FEWEST_GENES:
-        return None
-    gaps, quarter = count.max() - count[np.argsort(level)], len(count) // 4
-    weak, strong = gaps[:quarter], gaps[-quarter:]
-    error = np.sqrt((weak.var() + strong.var()) / quarter)
-    if weak.mean() <= 1.5 * strong.mean() or weak.mean() - strong.mean() <= 3.5 * error:
-        return None
-    return (
-        "Values may be missing because they are low: the weakest quarter of genes has "
-        f"{weak.mean():.2g} gaps each, and the strongest {strong.mean():.2g}. The model takes gaps "
-        "to be unrelated to their values, so it may fill them too high."
-    )
+def table_notes(values: Floats) -> list[str]:
+    return list(filter(None, [_zero_note(values)]))
 
 
 def _zero_note(values: Floats) -> str | None:

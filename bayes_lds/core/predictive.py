@@ -11,7 +11,9 @@ from scipy.special import gammaln, ndtr, stdtr, stdtrit
 
 from bayes_lds._numerics.compiled import Floats, kernel
 from bayes_lds._numerics.parallel import on_all_cores
+from bayes_lds.core.scale import Scale
 
+_AS_GOOD_AS_NORMAL = 1000.0  # degrees of freedom
 _CRPS_NODES = 32  # the mean score over many cells is then good to 0.1%
 
 
@@ -45,6 +47,18 @@ class Predictive(ABC):
     @abstractmethod
     def log_density(self, values: Floats) -> Floats:
         """Of each cell, at its entry in ``values``."""
+
+    def survival(self, values: Floats) -> Floats:
+        """The probability that each cell is at least its entry in ``values``."""
+        return 1 - self.cdf(values)
+
+    def estimate(self, scale: Scale) -> Floats:
+        """One value for each cell, on the input's scale."""
+        return scale.inverse(self.mean)
+
+    def as_student(self) -> "StudentT":
+        """The Student-t with this mean and sd, and about these tails."""
+        return StudentT(self.mean, self.sd, _AS_GOOD_AS_NORMAL)
 
     def interval(self, probability: float) -> tuple[Floats, Floats]:
         """The ends of the equal-tailed interval."""
@@ -127,6 +141,12 @@ class StudentT(Predictive):
     def cdf(self, values: Floats) -> Floats:
         return on_all_cores(stdtr, self.df, (values - self.mean) / self.scale)
 
+    def survival(self, values: Floats) -> Floats:
+        return self.cdf(2 * self.mean - values)
+
+    def as_student(self) -> "StudentT":
+        return self
+
     def log_density(self, values: Floats) -> Floats:
         def of(df: Floats, scale: Floats, error: Floats) -> Floats:
             constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.sqrt(np.pi * df) * scale)
@@ -152,6 +172,10 @@ class NormalMixture(Predictive):
         return _mixture_quantiles(
             parts.mean, parts.sd, self.weights, self.mean, self.sd, probability, start
         )
+
+    def as_student(self) -> StudentT:
+        unevenness = np.vecdot(self.weights, (self.parts.sd / (self.sd[:, None] + 1e-300)) ** 4) - 1
+        return StudentT(self.mean, self.sd, 4 + 2 / np.fmax(unevenness, 2 / _AS_GOOD_AS_NORMAL))
 
     def cdf(self, values: Floats) -> Floats:
         return np.vecdot(self.weights, self.parts.cdf(values[:, None]))

@@ -1,16 +1,18 @@
 """The scale on which values are modelled, and the one rule that chooses it."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds._numerics.rows import row_moments, spread_sample
+from bayes_lds._numerics.rows import evenly, row_moments, spread_sample
 
-type ScaleOption = Literal["auto", "linear", "log2"]
+type ScaleOption = Literal["auto", "linear", "log2", "logit"]
 
 _SAMPLE_GENES = 2000
+SMALL_COUNT = 20  # a table of counts has some no larger than this; one of intensities has none
+_FEWEST_COUNTS, _FEWEST_PROPORTIONS = 100, 20  # values; fewer could be so by chance
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,23 @@ class Scale:
     """``linear``, or ``log2``: log2(y) if ``offset`` is 0, and else log2(1 + y / offset).
 
     The second form holds zeros, and is mirrored below zero for background-subtracted values.
+    ``counts`` is log2(1 + y), and ``logit`` is log2((y + offset) / (1 - y + offset)).
     """
 
     name: str = "linear"
     offset: float = 0.0
     floor: float = -np.inf  # results are never lower
+    ceiling: float = np.inf
 
     def forward(self, values: Floats) -> Floats:
         if self.name == "linear":
             return values
+        if self.name == "logit":
+            if (np.minimum(values, 1 - values) <= -self.offset).any():
+                raise ValueError("The fit is of proportions, so values must lie between 0 and 1.")
+            return np.log2((values + self.offset) / (1 - values + self.offset))
+        if self.name == "counts" and (values < 0).any():
+            raise ValueError("The fit is of counts, so values cannot be negative.")
         if self.offset:
             return np.sign(values) * np.log1p(np.abs(values) / self.offset) / np.log(2)
         if (values <= 0).any():
@@ -37,45 +47,96 @@ class Scale:
         """Add this to a log density on the modelled scale, for one on the input's."""
         if self.name == "linear":
             return 0 * values
+        if self.name == "logit":
+            return np.log((1 / (values + self.offset) + 1 / (1 - values + self.offset)) / np.log(2))
         return -np.log((np.abs(values) + self.offset) * np.log(2))
 
     def inverse(self, modelled: Floats) -> Floats:
-        if self.name == "log2":
+        if self.name != "linear":
             logs = np.clip(modelled, -700, 700)
-            if self.offset:
+            if self.name == "logit":
+                modelled = (1 + 2 * self.offset) / (1 + np.exp2(-logs)) - self.offset
+            elif self.offset:
                 modelled = np.copysign(self.offset * np.expm1(np.abs(logs) * np.log(2)), logs)
             else:
                 modelled = np.exp2(logs)
-        return modelled if self.floor == -np.inf else np.maximum(modelled, self.floor)
+        if self.name == "counts":  # whole numbers come back whole
+            whole = np.rint(modelled)
+            modelled = np.where(np.abs(modelled - whole) < 1e-13 * whole, whole, modelled)
+        bounded = self.floor > -np.inf
+        return np.clip(modelled, self.floor, self.ceiling) if bounded else modelled
 
     def attrs(self) -> dict[str, Any]:
-        return {"scale": self.name, "scale_offset": self.offset, "scale_floor": self.floor}
+        numbers = {f"scale_{name}": getattr(self, name) for name in _NUMBERS}
+        return {"scale": self.name} | numbers
 
     @classmethod
     def from_attrs(cls, attrs: dict[Any, Any]) -> Self:
-        return cls(attrs["scale"], float(attrs["scale_offset"]), float(attrs["scale_floor"]))
+        return cls(attrs["scale"], *(float(attrs[f"scale_{name}"]) for name in _NUMBERS))
 
     def __str__(self) -> str:
-        return f"log2(1 + y / {self.offset:.3g})" if self.offset else self.name
+        if self.name == "counts":
+            return "log2(1 + count)"
+        return (
+            f"log2(1 + y / {self.offset:.3g})" if self.offset and self.name == "log2" else self.name
+        )
+
+
+_NUMBERS = ("offset", "floor", "ceiling")
+COUNTS = Scale("counts", 1.0, 0.0)
+
+
+def look_like_counts(values: Floats) -> bool:
+    """Whole numbers that come near zero, and vary about as much as counting must make them."""
+    sample = values[evenly(len(values), _SAMPLE_GENES)]
+    if (sample % 1 > 0).any() or np.count_nonzero(sample >= 0) < _FEWEST_COUNTS:
+        return False
+    if (
+        (values % 1 > 0).any()
+        or (values < 0).any()
+        or not ((values > 0) & (values <= SMALL_COUNT)).any()
+    ):
+        return False
+    count, level, variance = row_moments(sample)
+    usable = (count > 1) & (level > 0)
+    return bool(usable.any() and np.median(variance[usable] / level[usable]) > 0.5)
 
 
 def choose_scale(values: Floats, option: ScaleOption, as_they_are: bool = False) -> Scale:
     """The scale for these values. ``as_they_are`` is for models whose variances are given."""
-    if option not in ("auto", "linear", "log2"):
-        raise ValueError(f"scale must be 'auto', 'linear' or 'log2', not {option!r}.")
+    if option not in get_args(ScaleOption.__value__):
+        raise ValueError(f"scale must be 'auto', 'linear', 'log2' or 'logit', not {option!r}.")
     if option == "linear" or (as_they_are and option == "auto"):
         return Scale()
     lowest = np.fmin.reduce(values, axis=None)
-    linear = Scale(floor=0.0 if lowest >= 0 else -np.inf)
+    highest = np.fmax.reduce(values, axis=None) if lowest >= 0 else np.inf
+    if option == "logit" and highest > 1:
+        raise ValueError("scale='logit' needs values from 0 to 1.")
     sample = values[spread_sample(values, _SAMPLE_GENES)]
+    bounded = highest <= 1 and np.count_nonzero(sample >= 0) >= _FEWEST_PROPORTIONS
+    linear = Scale(floor=0.0 if lowest >= 0 else -np.inf, ceiling=1.0 if bounded else np.inf)
+    # Small proportions are as well served by logarithms, and rows stretched to 0..1 are none.
+    if option == "logit" or (
+        option == "auto" and bounded and highest > 0.5 and not _stretched(sample)
+    ):
+        margins = np.minimum(values, 1 - values)
+        inside = margins[margins > 0]
+        offset = (
+            0.0 if lowest > 0 and highest < 1 else np.quantile(inside if inside.size else 0.5, 0.05)
+        )
+        return Scale("logit", float(offset), 0.0, 1.0)
     positive = sample[sample > 0] if (sample > 0).any() else values[values > 0]
     if not positive.size:
         if option == "log2":
             raise ValueError("scale='log2' needs positive values, and there are none.")
         return linear
     offset = 0.0 if lowest > 0 else float(np.quantile(positive, 0.05))
-    logged = Scale("log2", offset, linear.floor)
+    logged = replace(linear, name="log2", offset=offset)
     return logged if option == "log2" or _looks_unlogged(sample, logged) else linear
+
+
+def _stretched(rows: Floats) -> bool:
+    return bool(np.mean(np.fmax.reduce(rows, axis=1) == 1) > 0.9)
 
 
 def _looks_unlogged(values: Floats, logged: Scale) -> bool:

@@ -49,14 +49,15 @@ def compare(
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise ValueError("Give two or more fits by name, as in {'level': ..., 'cycle': ...}.")
     reopened = {name: Reopened.of(fit) for name, fit in fits.items()}
-    names, (course, _, modelled) = list(reopened), next(iter(reopened.values())).table
+    names, (course, _, modelled, _) = list(reopened), next(iter(reopened.values())).table
     for name, each in reopened.items():
         if not np.array_equal(each.table.original.values, course.values, equal_nan=True):
             raise ValueError(
                 f"{name!r} and {names[0]!r} were fitted to different data. Fit both to one table, "
                 "with the same rows and columns in the same order."
             )
-    cells = np.array([log_densities(each, leave_out) for each in reopened.values()])
+    whole = any(each.table.observer.counts for each in reopened.values())
+    cells = np.array([log_densities(each, leave_out, whole) for each in reopened.values()])
     # No model has learned from a gene with a wild value, and it alone would decide the ranking.
     ordinary = is_ordinary(row_moments(modelled.values).variance)
     common = np.isfinite(cells).all(axis=0) & ordinary[:, None]

@@ -18,9 +18,10 @@ from bayes_lds.core.notes import warn
 from bayes_lds.core.patterns import FEWEST_LEFT, hideable, like_real_gaps
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability
-from bayes_lds.io.reading import Data, InputOptions, as_course
+from bayes_lds.io.reading import Data
+from bayes_lds.observation.trials import trials_by_curve
 from bayes_lds.verbs.imputation import default_model
-from bayes_lds.verbs.tables import Table
+from bayes_lds.verbs.tables import Table, TableOptions, read_course
 
 BASELINES = (BPCA(), KNNImpute(), SVDImpute(), Interpolation(), GeneAverage())
 _MOST_GENES = 10_000
@@ -35,7 +36,7 @@ def self_check(
     ci_prob: float = 0.9,
     scale: ScaleOption = "auto",
     seed: Seed = None,
-    **options: Unpack[InputOptions],
+    **options: Unpack[TableOptions],
 ) -> pd.DataFrame:
     """Hide observed values in the pattern of the real gaps, fill them, and score each method.
 
@@ -48,15 +49,16 @@ def self_check(
         As in :func:`impute`.
     models
         One model, to be set beside the baselines, or every model by name. By default, the default.
-    ci_prob, scale, seed, times, subjects, conditions, missing
+    ci_prob, scale, seed, gaps, counts, times, subjects, conditions, missing
         As in :func:`impute`.
 
     Returns
     -------
     DataFrame
-        One row per ``method`` and kind of ``gaps`` (``cells``, and ``arrays`` if the table has
-        empty ones), best first: ``rmse`` on the modelled scale, the intervals' ``coverage`` and
-        mean ``width``, and how many hidden ``cells`` were scored.
+        One row per ``method`` and kind of ``gaps``, best first: ``rmse`` on the modelled scale, the
+        intervals' ``coverage`` and mean ``width``, and how many hidden ``cells`` were scored. The
+        kinds are ``low`` (hidden by the detection curve, if there is one), ``cells``, and
+        ``arrays`` (if the table has empty ones).
 
     Examples
     --------
@@ -66,22 +68,37 @@ def self_check(
     >>> list(bl.self_check(data, models, seed=0).index)
     ['walk', 'mean']
     """
-    rng, course = np.random.default_rng(fix_seed(seed)), as_course(data, **options)
-    scorer = partial(intervals, ci_prob=probability(ci_prob))
+    seed, ci_prob, course = fix_seed(seed), probability(ci_prob), read_course(data, options)
     if not isinstance(models, Mapping):
-        first = default_model(course)[0] if models is None else as_model(models)
-        models = {str(each).removesuffix("()"): each for each in (first, *BASELINES)}
-    table = Table.prepare(course, scale, *map(as_model, models.values()))
-    usable = np.flatnonzero(~course.gaps.all(axis=1))
+        models = beside_baselines(default_model(course)[0] if models is None else as_model(models))
+    table = Table.prepare(course, scale, options, *map(as_model, models.values()))
+    return check_table(table, models, ci_prob, seed)
+
+
+def beside_baselines(model: Model) -> dict[str, Model]:
+    return {str(each).removesuffix("()"): each for each in (model, *BASELINES)}
+
+
+def check_table(
+    table: Table, models: Mapping[str, Model], ci_prob: float, seed: int
+) -> pd.DataFrame:
+    rng, scorer = np.random.default_rng(seed), partial(intervals, ci_prob=ci_prob)
+    usable = np.flatnonzero(~table.modelled.gaps.all(axis=1))
     part = table.modelled.take(np.sort(rng.permutation(usable)[:_MOST_GENES]))
-    if not (trials := list(_trials(part.values, rng))):
+    if not (
+        trials := [(gaps, Holdout.of(part, hidden)) for gaps, hidden in _trials(part.values, rng)]
+    ):
         raise ValueError(f"Nothing can be hidden: no gene has more than {FEWEST_LEFT} values.")
+    if table.observer.gaps == "learn" and not table.observer.counts:
+        trials += [
+            ("low", each) for each in trials_by_curve(part, _ENOUGH_CELLS, _MOST_TRIALS, rng)
+        ]
     scores: list[pd.DataFrame] = []
-    for gaps, hidden in trials:
-        holdout = Holdout.of(part, hidden)
+    for gaps, holdout in trials:
         for name, model in models.items():
             report("Self-check", len(scores), len(trials) * len(models))
-            cells = pd.DataFrame(holdout.score(model.fit(holdout.shown), scorer)).dropna()
+            fit = table.observer.fit(model, holdout.shown)
+            cells = pd.DataFrame(holdout.score(fit, scorer)).dropna()
             cells.insert(0, "rmse", cells.pop("error") ** 2)
             scores.append(cells.assign(method=name, gaps=gaps))
     grouped = pd.concat(scores).groupby(["gaps", "method"], sort=False)

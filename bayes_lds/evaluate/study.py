@@ -4,7 +4,7 @@ import itertools
 import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability, whole_number
 from bayes_lds.io.reading import Data, as_course
 from bayes_lds.io.results import LIBRARY_VERSION
+from bayes_lds.observation.observer import GapsOption
 from bayes_lds.verbs.tables import Table
 
 SCORES = ("nrmse", "max_error", "crps", "coverage", "cells", "unfilled")
@@ -42,6 +43,8 @@ def run_study(
     renormalise: bool = True,
     ci_prob: float = 0.9,
     scale: ScaleOption = "auto",
+    gaps: GapsOption = "learn",
+    counts: bool | None = None,
     seed: Seed = 0,
     n_jobs: int | None = None,
     cache: str | os.PathLike[str] | None = None,
@@ -63,7 +66,7 @@ def run_study(
     renormalise
         Centre or scale rows again after hiding, if they came so. False lets their sums leak the
         hidden values.
-    ci_prob, scale, seed
+    ci_prob, scale, gaps, counts, seed
         As in :func:`impute`. A trial's gaps depend only on the seed and on its own labels.
     n_jobs
         Processes, as in joblib. ``joblib.parallel_config(backend="dask")`` uses a cluster.
@@ -104,13 +107,17 @@ def run_study(
         raise ValueError(f"rates must lie between 0 and 1; got {rates}.")
     models = {name: _as_model(name, method) for name, method in methods.items()}
     tables = {
-        name: Table.prepare(as_course(data), scale, *models.values())
+        name: Table.prepare(
+            as_course(data), scale, {"gaps": gaps, "counts": counts}, *models.values()
+        )
         for name, data in datasets.items()
     }
     for name, each in tables.items():
         warn(f"{name}: {note}" for note in each.notes())
     keys = {
-        name: joblib.hash((each.modelled.values, each.modelled.design.coords(), LIBRARY_VERSION))
+        name: joblib.hash(
+            (each.modelled.values, each.modelled.design.coords(), each.observer, LIBRARY_VERSION)
+        )
         for name, each in tables.items()
     }
     coords: dict[str, Any] = {
@@ -120,10 +127,10 @@ def run_study(
         "repeat": range(repeats),
         "method": list(methods),
     }
-    trial = joblib.Memory(cache, verbose=0).cache(_trial, ignore=["course", "model"])
+    trial = joblib.Memory(cache, verbose=0).cache(_trial, ignore=["table", "model"])
     tasks = (
         joblib.delayed(trial)(
-            tables[name].modelled,
+            tables[name],
             models[label],
             (keys[name], label, type(models[label]).__module__, repr(models[label])),
             (pattern, rate, [seed, zlib.crc32(f"{name}/{pattern}/{rate}".encode()), repeat]),
@@ -143,15 +150,15 @@ def run_study(
 
 
 def _trial(
-    course: TimeCourse,
+    table: Table,
     model: Model,
     key: Any,
     gaps: tuple[str, float, list[int]],
     renormalise: bool,
     ci_prob: float,
 ) -> list[float]:
-    """``key`` stands for the course and the model in the cache."""
-    pattern, rate, seed = gaps
+    """``key`` stands for the table and the model in the cache."""
+    (pattern, rate, seed), course = gaps, table.modelled
     wanted = PATTERNS[pattern](course.values, course.design, rate, np.random.default_rng(seed))
     holdout = Holdout.of(course, wanted, renormalise)
     if not holdout.hidden.any():
@@ -160,7 +167,12 @@ def _trial(
     def scorer(belief: Predictive, truth: Floats) -> dict[str, Floats]:
         return intervals(belief, truth, ci_prob) | {"crps": belief.crps(truth)}
 
-    scores, truth = holdout.score(model.fit(holdout.shown), scorer), holdout.truth[holdout.hidden]
+    # Values hidden for being low stand for undetected ones, so they are not marked as seen.
+    shown = replace(holdout.shown, hidden=None) if pattern == "low" else holdout.shown
+    scores, truth = (
+        holdout.score(table.observer.fit(model, shown), scorer),
+        holdout.truth[holdout.hidden],
+    )
     averages = row_moments(holdout.shown.values).mean[holdout.hidden.nonzero()[0]]
     unfilled = np.isnan(scores["error"])
     errors = np.abs(np.where(unfilled, averages - truth, scores["error"]))

@@ -10,20 +10,23 @@ import xarray as xr
 from scipy.special import ndtri, stdtr
 
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds.core.course import DIMS, Cells
+from bayes_lds.core.course import DIMS
+from bayes_lds.core.fit import Fit
 from bayes_lds.core.notes import convergence, warn
+from bayes_lds.core.predictive import Predictive
 from bayes_lds.core.settings import probability
-from bayes_lds.io.reading import Data, InputOptions, as_course
+from bayes_lds.io.reading import Data
 from bayes_lds.mixture.array_checks import array_statistics
 from bayes_lds.mixture.fit import MixtureFit
 from bayes_lds.mixture.model import ProfileMixture
-from bayes_lds.verbs.tables import Reopened, Table
+from bayes_lds.observation.lens import Lens
+from bayes_lds.verbs.tables import Reopened, Table, TableOptions, read_course
 
 _MOST_RETESTS = 3
 _USUAL_ARRAY_SPREADS = (0.25, 0.5, 0.2)  # of log noise, shift and slope among sound arrays
 
 
-def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[InputOptions]) -> xr.DataTree:
+def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[TableOptions]) -> xr.DataTree:
     """Test each measurement against its leave-one-out prediction, and each array against the rest.
 
     Parameters
@@ -32,8 +35,8 @@ def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[InputOptions]) -
         A result of :func:`impute`, or data. The predictions are always ``ProfileMixture``'s.
     fdr
         The expected share of false alarms among the flags (Benjamini and Hochberg).
-    times, subjects, conditions, missing
-        As in :func:`read`.
+    gaps, counts, times, subjects, conditions, missing
+        As in :func:`impute`.
 
     Returns
     -------
@@ -61,17 +64,21 @@ def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[InputOptions]) -
             )
         reopened = Reopened.of(fit)
         table, reuse = reopened.table, reopened.model == model
-        if not reuse:  # the result's scale may have been fixed by its model
-            table = Table.prepare(table.original, reopened.result.attrs["scale"])
+        if not reuse and not table.observer.counts:  # the result's model may have fixed its scale
+            given: TableOptions = {"gaps": table.observer.gaps}
+            given["counts"] = None if reopened.model.takes == "measurements" else False
+            table = Table.prepare(table.original, reopened.result.attrs["scale"], given, model)
     else:
-        table, reuse = Table.prepare(as_course(fit, **options), "auto"), False
-    course, scale, modelled = table
-    mixture = cast(MixtureFit, reopened.restore()) if reuse else model.fit(modelled)
+        table, reuse = Table.prepare(read_course(fit, options), "auto", options, model), False
+    lens, latent = (
+        reopened.restore_apart() if reuse else (seen := table.see(model), model.fit(seen.course))
+    )
+    course, mixture = table.original, cast(MixtureFit, latent)
     converged = reopened.result.attrs["converged"] if reuse else mixture.converged
     warn(convergence(converged).notes + table.notes())
 
-    mean, residual, p_values = _test_cells(mixture, fdr)
-    cells = {"value": course.values.copy(), "expected": scale.inverse(mean), "residual": residual}
+    mean, residual, p_values = _test_cells(lens, mixture, table, fdr)
+    cells = {"value": course.values.copy(), "expected": mean, "residual": residual}
     excess, shift, slope = array_statistics(mixture)
     oddness = np.array([np.log(excess), np.abs(shift), 1 - slope])
     arrays = {"excess_noise": excess, "shift": shift * mixture.parameters.form.unit, "slope": slope}
@@ -98,21 +105,32 @@ def worst_cells(flags: xr.DataTree) -> pd.DataFrame:
     return table.iloc[np.argsort(cells["p_value"].values[rows, columns])]
 
 
-def _test_cells(fit: MixtureFit, fdr: float) -> Floats:
+def _test_cells(lens: Lens, latent: Fit, table: Table, fdr: float) -> Floats:
     """(3, gene, array) leave-one-out predictions, standardised residuals, and p-values."""
-    course, tests = fit.course, np.full((3, *fit.course.values.shape), np.nan)
-    rows, trusted = np.arange(len(course.values)), ~course.gaps
+
+    def test(belief: Predictive, truth: Floats) -> dict[str, Floats]:
+        residual, tail = (
+            (truth - belief.mean) / belief.sd,
+            np.minimum(belief.cdf(truth), belief.survival(truth)),
+        )
+        return {
+            "expected": belief.estimate(table.scale),
+            "residual": residual,
+            "p": np.minimum(2 * tail, 1),
+        }
+
+    values, tests = table.modelled.values, np.full((3, *lens.course.values.shape), np.nan)
+    cells, trusted = ~lens.course.gaps, ~lens.course.gaps
     for _ in range(1 + _MOST_RETESTS):
-        part = replace(fit, course=course.take(rows).hide(~trusted[rows]), known=fit.known[rows])
-        belief = part.leave_one_out(cells := Cells.where(trusted[rows]))
-        error = part.course.values[cells] - belief.mean
-        p_values = 2 * belief.cdf(belief.mean - np.abs(error))
-        tests[:, rows[cells.rows], cells.columns] = belief.mean, error / belief.sd, p_values
+        fit = lens.wrap(latent)
+        tests[:, cells] = list(fit.score(fit.leave_one_out, cells, values, test).values())
         # A bad value makes its neighbours look bad too, so they are tested again without it.
         flagged = (_q_values(tests[2], fdr) <= fdr) & trusted
         if not len(rows := np.flatnonzero(flagged.any(axis=1))):
             break
         trusted[rows, np.argmin(np.where(flagged[rows], tests[2, rows], 1), axis=1)] = False
+        cells = trusted & flagged.any(axis=1, keepdims=True)
+        latent = replace(latent, course=lens.course.hide(~trusted))
     return tests
 
 

@@ -10,7 +10,7 @@ from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.holdout import Holdout
 from bayes_lds.core.predictive import Predictive, StudentT
 from bayes_lds.factor.fit import FactorFit
-from bayes_lds.factor.genes import GenePrior, Genes
+from bayes_lds.factor.genes import GenePrior, Genes, sites_of
 from bayes_lds.factor.parameters import Parameters
 from bayes_lds.factor.states import Grid, States, Transition, learn_transition
 
@@ -23,7 +23,8 @@ _MOST_STEPS, _TOLERANCE = 300, 2e-5  # of the log evidence per cell
 def learn(course: TimeCourse, p: int, most_steps: int = _MOST_STEPS) -> FactorFit:
     design, grid = course.design, Grid.of(course.design)
     unit = typical_variance(row_moments(course.values)) ** 0.5
-    values = course.values[spread_sample(course.values, LEARNING_GENES)] / unit
+    rows = spread_sample(course.values, LEARNING_GENES)
+    values, sites, noise = course.values[rows] / unit, sites_of(course, unit, rows), None
     if len(values) < 2:
         raise ValueError("FactorLDS needs at least two genes that vary.")
     per_array = grid.steps_per_array(design)
@@ -34,10 +35,11 @@ def learn(course: TimeCourse, p: int, most_steps: int = _MOST_STEPS) -> FactorFi
     prior, evidence = GenePrior(eye, 2.0, 0.5), []
     for step in range(most_steps):
         report("Learning the programmes", step, step + 10)
-        genes = Genes.given(values, states, prior)
+        genes = Genes.given(sites, states, prior, noise)
+        noise = genes.rate / genes.shape
         evidence.append(genes.log_evidence(prior).sum())
         prior = genes.learn_prior()
-        parameters = Parameters(design, grid, unit, transition, prior, *genes.evidence(values))
+        parameters = Parameters(design, grid, unit, transition, prior, *genes.evidence(sites.value))
         if converged := step > 10 and has_settled(evidence, tolerance):
             break
         # Between arrays the states are hidden, so there the dynamics need more steps.

@@ -7,11 +7,12 @@ import numpy as np
 import xarray as xr
 
 from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.gaussian import without
 from bayes_lds._numerics.parallel import single_threaded_blas
-from bayes_lds.core.course import Cells
+from bayes_lds.core.course import Cells, Sites
 from bayes_lds.core.fit import Fit
 from bayes_lds.core.predictive import StudentT
-from bayes_lds.factor.genes import Genes
+from bayes_lds.factor.genes import Genes, sites_of
 from bayes_lds.factor.parameters import Parameters
 from bayes_lds.factor.states import States
 
@@ -29,18 +30,19 @@ class FactorFit(Fit):
 
     @single_threaded_blas
     def leave_one_out(self, cells: Cells) -> StudentT:
-        (genes, states), unit, rows = self._regression, self.parameters.unit, cells.rows
-        mean, leverage, from_states = (each[cells] for each in genes.predict(states))
-        values, shape, rate = self.course.values[cells] / unit, genes.shape[rows], genes.rate[rows]
+        genes, unit, rows = self._regression[0], self.parameters.unit, cells.rows
+        mean, leverage, from_states = (each[cells] for each in self._cells)
+        values, shape, rate = self._sites.value[cells], genes.shape[rows], genes.rate[rows]
+        weight = 1.0 if genes.weights is None else np.maximum(genes.weights[cells], 1e-12)
         # A value has a say in its gene's regression, and in its array's state.
-        left = np.maximum(1 - leverage, 1e-6) * np.maximum(1 - from_states * shape / rate, 0.05)
+        left = np.maximum(1 - weight * leverage, 1e-6)
+        left *= np.maximum(1 - weight * from_states * shape / rate, 0.05)
         has_others = (~self.course.gaps).sum(axis=1)[rows] > 1
         error = np.where(has_others, (values - mean) / left, np.nan)
-        shape = np.maximum(shape - 0.5, self.parameters.prior.shape)
-        rate = np.maximum(rate - error**2 * left / 2, self.parameters.prior.rate)
-        return StudentT(
-            unit * (values - error), unit * np.sqrt(rate / (shape - 1) / left), 2 * shape
-        )
+        shape = np.maximum(shape - 0.5 * weight, self.parameters.prior.shape)
+        rate = np.maximum(rate - (weight * error) ** 2 * left / 2, self.parameters.prior.rate)
+        variance = rate / (shape - 1) * (1 + (1 / left - 1) / weight)
+        return StudentT(unit * (values - error), unit * np.sqrt(variance), 2 * shape)
 
     @single_threaded_blas
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
@@ -58,20 +60,35 @@ class FactorFit(Fit):
         return {"fitted": self.parameters.to_dataset(), "factors": self._identified()}
 
     @cached_property
+    def _sites(self) -> Sites:
+        return sites_of(self.course, self.parameters.unit)
+
+    @cached_property
     def _regression(self) -> tuple[Genes, States]:
         return self._regress(None)
 
     @single_threaded_blas
     def _regress(self, rng: np.random.Generator | None) -> tuple[Genes, States]:
         paths, at = self.parameters.paths(self.course.design, rng)
-        values, states = self.course.values / self.parameters.unit, paths.at(at)
-        return Genes.given(values, states, self.parameters.prior), states
+        return Genes.given(self._sites, paths.at(at), self.parameters.prior), paths.at(at)
 
+    @cached_property
     @single_threaded_blas
+    def _cells(self) -> tuple[Floats, Floats, Floats]:
+        genes, states = self._regression
+        return genes.predict(states)
+
     def _predict(self, cells: Cells, noisy: bool) -> StudentT:
-        (genes, states), unit = self._regression, self.parameters.unit
-        mean, leverage, from_states = (each[cells] for each in genes.predict(states))
-        variance = genes.noise[cells.rows] * (leverage + noisy) + from_states
+        genes, unit = self._regression[0], self.parameters.unit
+        (mean, leverage, from_states), noise = (
+            (each[cells] for each in self._cells),
+            genes.noise[cells.rows],
+        )
+        variance = noise * leverage + from_states
+        if noisy and self.course.limits is not None:  # a gap's own site is not among the others
+            site, extra = (each[cells] for each in self._sites)
+            mean, variance = without(mean, variance, site, noise + extra)
+        variance += noise * noisy
         variance[np.isnan(mean)] = np.nan
         return StudentT(unit * mean, unit * np.sqrt(variance), 2 * genes.shape[cells.rows])
 

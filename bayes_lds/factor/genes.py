@@ -5,11 +5,20 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.compiled import Floats, Ints
 from bayes_lds._numerics.rows import row_moments
+from bayes_lds.core.course import Sites, TimeCourse
 from bayes_lds.factor.states import States
 
+_GUESSES = 3  # of a gene's noise, each from the last
 _SHAPES = np.geomspace(50, 1.1, 40)
+
+
+def sites_of(course: TimeCourse, unit: float, rows: Ints | slice = slice(None)) -> Sites:
+    """In these units. The variances are empty if the table has no extra ones."""
+    if course.sites is None:
+        return Sites(course.values[rows] / unit, np.empty((0, 0)))
+    return Sites(course.sites.value[rows] / unit, course.sites.variance[rows] / unit**2)
 
 
 class GenePrior(NamedTuple):
@@ -27,24 +36,58 @@ class Genes(NamedTuple):
     spread: Floats  # (gene, state + 1, state + 1)
     shape: Floats
     rate: Floats
+    weights: Floats | None = None  # (gene, array) r over r plus the extra variance, if there is any
+    misfit: Floats | float = 0.0  # what the extra variances take from the log evidence
 
     @classmethod
-    def given(cls, values: Floats, states: States, prior: GenePrior) -> Self:
+    def given(
+        cls, sites: Sites, states: States, prior: GenePrior, noise: Floats | None = None
+    ) -> Self:
+        """Extra variances become weights, at a guess of each gene's ``noise``."""
+        values, extra = sites
+        if not extra.size:
+            return cls._weighted(values, None, states, prior)
+        for _ in range(_GUESSES if noise is None else 1):
+            guess = np.full((1, 1), prior.rate / prior.shape) if noise is None else noise[:, None]
+            genes = cls._weighted(
+                values, ~np.isnan(values) * guess / (guess + extra), states, prior
+            )
+            noise = genes.rate / genes.shape
+        return genes
+
+    @classmethod
+    def _weighted(
+        cls, values: Floats, weights: Floats | None, states: States, prior: GenePrior
+    ) -> Self:
         (count, level, _), seen, p = row_moments(values), ~np.isnan(values), len(prior.precision)
         centred, (design, products) = np.nan_to_num(values - level[:, None]), states.products()
-        # Genes with the same gaps share one inverse.
-        keys = np.packbits(seen, axis=1)
-        keys = keys.view(f"V{keys.shape[1]}")
-        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-        grams = np.tensordot(seen[first] * 1.0, products, 1)
+        if weights is None:  # genes with the same gaps share one inverse
+            keys = np.packbits(seen, axis=1)
+            keys = keys.view(f"V{keys.shape[1]}")
+            _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+            grams, weighted = np.tensordot(seen[first] * 1.0, products, 1), centred
+        else:
+            first = pattern = np.arange(len(values))
+            grams, weighted = np.tensordot(weights, products, 1), centred * weights
         grams[:, :p, :p] += prior.precision
         grams[:, p, p] += count[first] == 0
-        spread, cross = np.linalg.inv(grams)[pattern.ravel()], centred @ design
+        spread, cross = np.linalg.inv(grams)[pattern.ravel()], weighted @ design
         mean = np.einsum("gij,gj->gi", spread, cross)
-        squares = np.maximum(np.sum(centred**2, axis=1) - np.sum(mean * cross, axis=1), 0)
+        squares, outside = np.vecdot(weighted, centred) - np.vecdot(mean, cross), 0.0
+        if weights is not None:  # only part of a residual is the model's noise, and tells of r
+            outside = np.vecdot(weights * (1 - weights), (centred - mean @ design.T) ** 2)
+            shares = np.einsum("gij,aij->ga", spread, products, optimize=True) * weights
+            count = np.sum(weights + (1 - weights) * shares, axis=1)
         mean[:, p] += level
-        shape = prior.shape + np.maximum(count - 1, 0) / 2
-        return cls(mean, spread, shape, prior.rate + squares / 2)
+        shape, rate = (
+            prior.shape + np.maximum(count - 1, 0) / 2,
+            prior.rate + np.maximum(squares - outside, 0) / 2,
+        )
+        if weights is None:
+            return cls(mean, spread, shape, rate)
+        logs = np.log(weights, where=seen, out=np.zeros(values.shape)).sum(axis=1)
+        beyond = (seen.sum(axis=1) - count) * np.log(2 * np.pi * rate / shape)
+        return cls(mean, spread, shape, rate, weights, (outside * shape / rate - logs + beyond) / 2)
 
     @property
     def noise(self) -> Floats:
@@ -53,11 +96,12 @@ class Genes(NamedTuple):
     def evidence(self, values: Floats) -> tuple[Floats, Floats]:
         """What all genes say about the state at each array: a precision and its information."""
         (n, size), seen, weight = self.mean.shape, ~np.isnan(values) * 1.0, self.shape / self.rate
+        seen = seen if self.weights is None else seen * self.weights
         mean = np.nan_to_num(self.mean)
         loadings = mean[:, :-1] * weight[:, None]
         products = loadings[:, None] * mean[:, :-1, None] + self.spread[:, :-1, :-1]
         precisions = (seen.T @ products.reshape(n, -1)).reshape(-1, size - 1, size - 1)
-        residuals = np.nan_to_num(values - mean[:, -1:])
+        residuals = seen * np.nan_to_num(values - mean[:, -1:])
         return precisions, residuals.T @ loadings - seen.T @ self.spread[:, :-1, -1]
 
     def predict(self, states: States) -> tuple[Floats, Floats, Floats]:
@@ -78,7 +122,7 @@ class Genes(NamedTuple):
             np.linalg.cholesky(self.spread), rng.standard_normal(self.mean.shape)[:, None]
         )
         mean = self.mean + np.sqrt(noise)[:, None] * shocks
-        return Genes(mean, 0 * self.spread, np.ones(len(noise)), noise)
+        return Genes(mean, 0 * self.spread, np.ones(len(noise)), noise, self.weights)
 
     def measure(self, states: States, rng: np.random.Generator) -> Floats:
         """New measurements, once the genes and the states have been drawn."""
@@ -90,7 +134,8 @@ class Genes(NamedTuple):
         determinants = np.linalg.slogdet(self.spread)[1] + np.linalg.slogdet(prior.precision)[1]
         gammas = gammaln(self.shape) - gammaln(prior.shape)
         rates = prior.shape * np.log(prior.rate) - self.shape * np.log(self.rate)
-        return determinants / 2 + gammas + rates - (self.shape - prior.shape) * np.log(2 * np.pi)
+        constant = (self.shape - prior.shape) * np.log(2 * np.pi)
+        return determinants / 2 + gammas + rates - constant - self.misfit
 
     def learn_prior(self) -> GenePrior:
         """One EM step."""

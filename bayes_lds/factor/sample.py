@@ -6,9 +6,10 @@ import xarray as xr
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.parallel import map_threads, report, single_threaded_blas
 from bayes_lds._numerics.rows import is_ordinary, row_moments
+from bayes_lds.core.course import Sites
 from bayes_lds.core.posterior import DRAW_DIMS, Findings, Posterior, Sampling
 from bayes_lds.factor.fit import FactorFit
-from bayes_lds.factor.genes import Genes
+from bayes_lds.factor.genes import Genes, sites_of
 from bayes_lds.factor.parameters import Parameters
 from bayes_lds.factor.states import States, learn_transition
 
@@ -19,11 +20,11 @@ _MOST_TUNING = 100  # chains start at the EM fit, and have nothing to adapt
 def sample(fit: FactorFit, sampling: Sampling) -> Posterior:
     """The genes' prior stays at its EM estimate. Only what is identified is kept."""
     course, (design, grid, unit, _, prior, precision, _) = fit.course, fit.parameters
-    values = course.values / unit
+    values, extra = sites = sites_of(course, unit)
     first = course.first_values()
     tune = min(sampling.tune, _MOST_TUNING)
     firsts, scored = np.where(first, values, np.nan), ~course.gaps & ~first
-    learned = is_ordinary(row_moments(values).variance)
+    learned = is_ordinary(row_moments(course.values).variance)
     learning, units = np.where(learned[:, None], values, np.nan), scored.sum(axis=1) * np.log(unit)
 
     def run(chain: int) -> list[Floats]:
@@ -32,13 +33,13 @@ def sample(fit: FactorFit, sampling: Sampling) -> Posterior:
             report(f"Chain {chain + 1}", step + 1, tune + sampling.draws)
             paths, at = current.paths(design, rng)
             transition = learn_transition(paths, grid.steps_per_array(design), rng)
-            genes = Genes.given(values, states := paths.at(at), prior)
+            genes = Genes.given(sites, states := paths.at(at), prior)
             drawn = genes.draw(rng)
             current = Parameters(design, grid, unit, transition, prior, *drawn.evidence(learning))
             if step >= tune:
                 terms = genes.log_evidence(prior) - units
                 if design.series.any():
-                    terms -= Genes.given(firsts, states, prior).log_evidence(prior)
+                    terms -= Genes.given(Sites(firsts, extra), states, prior).log_evidence(prior)
                 periods, rates = transition.modes(grid.step)
                 kept.append((np.sort(1 / periods)[::-1], rates, drawn.rate, states.mean, terms))
         return [np.array(each) for each in zip(*kept, strict=True)]
@@ -49,7 +50,7 @@ def sample(fit: FactorFit, sampling: Sampling) -> Posterior:
 
     def replicate(draw: int) -> Floats:
         states = States(paths[divmod(draw, sampling.draws)], 0 * precision)
-        return unit * Genes.given(values, states, prior).draw(rng).measure(states, rng)
+        return unit * Genes.given(sites, states, prior).draw(rng).measure(states, rng)
 
     by_mode, by_gene = (*DRAW_DIMS, "mode"), (*DRAW_DIMS, "gene")
     draws = {"frequency": (by_mode, frequency), "decay_rate": (by_mode, rates)}

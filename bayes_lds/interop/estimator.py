@@ -22,7 +22,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    model, times, subjects, conditions, scale
+    model, times, subjects, conditions, scale, gaps, counts, keep
         As in :func:`impute`. Without ``times``, a DataFrame's headers give them if they can, and
         otherwise the features are evenly spaced.
 
@@ -46,8 +46,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         subjects: Any = None,
         conditions: Any = None,
         scale: Any = "auto",
+        gaps: Any = "learn",
+        counts: bool | None = None,
+        keep: Any = None,
     ) -> None:
-        self.model, self.scale = model, scale
+        self.model, self.scale, self.gaps, self.counts, self.keep = model, scale, gaps, counts, keep
         self.times, self.subjects, self.conditions = times, subjects, conditions
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -58,14 +61,15 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.times is None and timed > len(headers) / 2:
             read = as_course(X, **design).design
             design = {f"{name}s": each for name, (_, each) in read.coords().items()}
-        self.result_ = verbs.impute(values, self.model, scale=self.scale, seed=0, **design)
+        options = {name: getattr(self, name) for name in ("scale", "gaps", "counts", "keep")}
+        self.result_ = verbs.impute(values, self.model, seed=0, **design, **options)
         Reopened.of(self.result_).restore()  # a baseline is refused now, not at transform()
         return self
 
     def transform(self, X: Any) -> Floats:
         check_is_fitted(self)
         values = validate_data(self, X, reset=False, **_CHECKS)
-        if not np.isnan(values).any():
+        if np.array_equal(as_course(values).values, values) and "marks" not in self.result_.attrs:
             return values.copy()
         filled = np.asarray(verbs.predict(self.result_, values)["imputed/estimate"])
         medians = np.nanmedian(self.result_["imputed/estimate"], axis=0)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.parallel import map_chunks
 from bayes_lds.core.course import place
+from bayes_lds.io.marks import KeepOption, find_marks
 
 LARGEST_VALUE = 1e60  # products of a few squares must stay finite
 
@@ -91,16 +92,20 @@ def _first_failure(text: Any) -> int:
 
 
 def check_numbers(
-    values: Floats, genes: Sequence[Any], headers: Sequence[Any], missing: Missing
-) -> Floats:
-    """Blank the numbers that mean "missing", in a copy, and refuse those that cannot be data."""
+    values: Floats, genes: Sequence[Any], headers: Sequence[Any], missing: Missing, keep: KeepOption
+) -> tuple[Floats, dict[float, int]]:
+    """Blank the numbers that mean "missing", in a copy, and refuse those that cannot be data.
+
+    Also returns how many cells held each such number that the user had not named.
+    """
     if missing.numbers:
         values = np.where(np.isin(values, missing.numbers), np.nan, values)
 
-    def largest_in(rows: slice) -> float:
-        return np.fmax(np.fmax.reduce(values[rows], None), -np.fmin.reduce(values[rows], None))
+    def ends_of(rows: slice) -> tuple[float, float]:
+        return -np.fmin.reduce(values[rows], None), np.fmax.reduce(values[rows], None)
 
-    largest = np.fmax.reduce(map_chunks(largest_in, len(values), values.shape[1] // 4))
+    below, highest = np.fmax.reduce(map_chunks(ends_of, len(values), values.shape[1] // 4))
+    largest = max(below, highest)
     if 0 < largest < 1 / LARGEST_VALUE:
         raise ValueError(f"Every value is below the limit of {1 / LARGEST_VALUE:g}; rescale them.")
     if largest > LARGEST_VALUE:
@@ -112,4 +117,7 @@ def check_numbers(
             f"pass missing={str(abs(value) if np.isinf(value) else value)!r} (--missing on the "
             "command line)."
         )
-    return values
+    if not (marks := find_marks(values, -below, highest, keep)):
+        return values, {}
+    counts = {mark: int(np.count_nonzero(values == mark)) for mark in marks}
+    return np.where(np.isin(values, marks), np.nan, values), counts

@@ -1,4 +1,7 @@
-"""Bring results of earlier formats to the current one. Only the group ``fitted`` has changed."""
+"""Bring results of earlier formats to the current one.
+
+Format 2 changed the group ``fitted``. Format 3 added how values were observed.
+"""
 
 import numpy as np
 import xarray as xr
@@ -8,7 +11,7 @@ from bayes_lds._numerics.rows import row_moments
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.design import Design
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def migrate(result: xr.DataTree) -> xr.DataTree:
@@ -21,7 +24,7 @@ def migrate(result: xr.DataTree) -> xr.DataTree:
         result["fitted"] = xr.DataTree(_mixture_from_1(fitted))
     elif "pull" in fitted:
         result["fitted"] = xr.DataTree(fitted.rename(pull="information"))
-    result.attrs["format_version"] = FORMAT_VERSION
+    result.attrs |= {"format_version": FORMAT_VERSION, "gaps": "random", "scale_ceiling": np.inf}
     return result
 
 

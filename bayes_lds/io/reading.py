@@ -1,5 +1,6 @@
 """From anything that holds a table to the validated ``TimeCourse``."""
 
+import json
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -12,9 +13,10 @@ from bayes_lds.core.design import Design, as_moments
 from bayes_lds.io import limits, sources
 from bayes_lds.io.cells import Missing, MissingOption, check_numbers
 from bayes_lds.io.headers import design_from_headers, refuse_renamed_repeats
+from bayes_lds.io.marks import KeepOption
 from bayes_lds.io.sheets import describe_arrays
 
-_LAYOUT_ATTRS = ("label_columns", "orientation", "unused_columns", "separator", "decimal")
+_LAYOUT_ATTRS = ("label_columns", "orientation", "unused_columns", "separator", "decimal", "marks")
 _CLOCK_ATTRS = ("time_unit", "time_origin")
 
 type Data = Any  # a DataArray, DataFrame, NumPy or masked array, nested list, or path
@@ -27,6 +29,7 @@ class InputOptions(TypedDict, total=False):
     subjects: Any
     conditions: Any
     missing: MissingOption
+    keep: KeepOption
     samples: Any
     transpose: bool
     sheet: str | None
@@ -47,6 +50,9 @@ def read(source: Data, **options: Unpack[InputOptions]) -> xr.DataArray:
         repeated within a subject is a replicate measurement.
     missing
         Further numbers or texts that mean "no value", such as ``0``, ``"inf"`` or ``[-999, "?"]``.
+    keep
+        Numbers that are data, such as ``0``, or True for all. Otherwise zeros far below the
+        smallest positive value are missing, and so is a code such as -999 far outside the data.
     samples
         A sample sheet (file or DataFrame): a row per array, with ``time``, ``subject``,
         ``condition``.
@@ -77,6 +83,7 @@ def as_course(
     subjects: Any = None,
     conditions: Any = None,
     missing: MissingOption = None,
+    keep: KeepOption = None,
     samples: Any = None,
     transpose: bool = False,
     sheet: str | None = None,
@@ -107,8 +114,16 @@ def as_course(
     else:
         design, unit = design_from_headers(titles, times, subjects, conditions)
         attrs |= {"time_unit": unit} if unit else {}
-    values = check_numbers(source.values, genes, arrays, marks)
+    values, found = check_numbers(source.values, genes, arrays, marks, keep)
+    attrs |= {"marks": json.dumps(list(found.items()))} if found else {}
     return TimeCourse(frozen(values), design, genes, arrays, source.annotations, attrs)
+
+
+def keeping_zeros(options: InputOptions, counts: bool | None, size_factors: Any) -> InputOptions:
+    """In a table that is said to hold counts, zeros are data."""
+    if (counts or size_factors is not None) and options.get("keep") is None:
+        return options | {"keep": 0}
+    return options
 
 
 def is_bare(data: Data) -> bool:

@@ -102,4 +102,5 @@ def observed_course(result: xr.DataTree) -> TimeCourse:
             "This result lacks some of the arrays that it was made from. Use the whole result and "
             "select arrays afterwards; for predict(), include the sampled times in times=."
         )
-    return as_course(imputed["estimate"].where(~imputed["missing"]).assign_attrs(result.attrs))
+    data = imputed["estimate"].where(~imputed["missing"]).assign_attrs(result.attrs)
+    return as_course(data, keep=True)

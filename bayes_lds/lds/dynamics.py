@@ -53,6 +53,7 @@ class Dynamics(Model):
         "a Kalman smoother for each gene, averaged over its learned parameters"
     )
     has_leave_one_out: ClassVar[bool] = True
+    takes: ClassVar = "sites"
 
     r: float | None = None
     pooling: Literal["shared", "partial", "separate"] = "shared"

@@ -1,12 +1,14 @@
 """Fit dynamics, then smooth and draw, averaging over what is unknown about the parameters."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import xarray as xr
 
 from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.gaussian import without
 from bayes_lds._numerics.parallel import map_chunks, scratch
 from bayes_lds._numerics.rows import ordinary_rows, row_moments, spread_sample, typical_variance
 from bayes_lds.core.course import Cells, TimeCourse
@@ -36,14 +38,16 @@ class KalmanFit(Fit):
     def learn(cls, space: StateSpace, course: TimeCourse) -> Self:
         if not space.free:
             return cls(course, space, _ALL_GIVEN)
-        values, moments = course.values, row_moments(course.values)
+        values, moments = kalman.rows_of(course), row_moments(course.values)
         prior = space.prior(typical_variance(moments))
         if space.model.pooling == "separate":
             return cls(course, space, Population(prior.mean, np.diag(prior.sd**2)))
         posterior, converged = (
             learn_shared(space, values, ordinary_rows(moments.variance), prior)
             if space.model.pooling == "shared"
-            else learn_population(space, values, spread_sample(values, POPULATION_GENES), prior)
+            else learn_population(
+                space, values, spread_sample(course.values, POPULATION_GENES), prior
+            )
         )
         return cls(course, space, posterior, converged=converged)
 
@@ -66,11 +70,11 @@ class KalmanFit(Fit):
         return self._smooth(cells, noisy=False)
 
     def leave_one_out(self, cells: Cells) -> Predictive:
-        return leave_one_out(self.space, self.posterior, self.course.values, cells)
+        return leave_one_out(self.space, self.posterior, self._rows, cells)
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
-        space, values = self.space, self.course.values
-        draws = np.repeat(values[None], n_draws, axis=0)
+        space, values = self.space, self._rows
+        draws = np.repeat(self.course.values[None], n_draws, axis=0)
         gappy = np.flatnonzero(self.course.gaps.any(axis=1))
         # Shared parameters take one value per draw in all genes; a gene's own are drawn apart.
         common, entropy = rng.random(n_draws), rng.integers(2**63)
@@ -101,12 +105,16 @@ class KalmanFit(Fit):
             map_chunks(lambda chunk: bool(self._nodes(rest[chunk])), len(rest), cost)
         return dict(zip(self.space.free, np.exp(self._mean_logs.T), strict=True))
 
+    @cached_property
+    def _rows(self) -> Floats:
+        return kalman.rows_of(self.course)
+
     @property
     def _per_gene(self) -> bool:
         return bool(self.space.free) and self.space.model.pooling != "shared"
 
     def _nodes(self, rows: Ints) -> tuple[Floats, Floats]:
-        points, weights = self.posterior.nodes(self.space, self.course.values, rows)
+        points, weights = self.posterior.nodes(self.space, self._rows, rows)
         if self._per_gene:
             self._mean_logs[rows] = (weights[:, None] @ points)[:, 0]
         return points, weights
@@ -118,7 +126,10 @@ class KalmanFit(Fit):
             points = np.broadcast_to(points, (len(genes), *points.shape[1:]))
         system = self.space.system(points.reshape(len(points) * n, len(self.space.free)))
         moments = scratch("moments", 2, len(genes) * n, values.shape[1])
-        kalman.smooth(values, genes.repeat(n), self.space.schedule, system, moments)
+        kalman.smooth(self._rows, genes.repeat(n), self.space.schedule, system, moments)
+        if noisy and self.course.limits is not None:  # a gap's own site is not among the others
+            site, extra = np.hsplit(self._rows[genes.repeat(n)], 2)
+            moments[:] = without(moments[0], moments[1], site, extra + system.measurement[:, None])
         noise = system.measurement * noisy
         if n == 1:
             mean, variance = moments.reshape(2, -1).take(at.rows * values.shape[1] + at.columns, 1)

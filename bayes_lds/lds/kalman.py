@@ -2,12 +2,15 @@
 
 Each function works on ``values[rows]``. A row may be listed many times, once per parameter value.
 They run on the calling thread; ``parallel.map_chunks`` spreads a genome over the cores.
+
+A row may be twice as long as the schedule. Its second half is then each value's extra variance.
 """
 
 import numpy as np
 
 from bayes_lds._numerics.compiled import Bools, Floats, Ints, frozen
 from bayes_lds._numerics.parallel import scratch
+from bayes_lds.core.course import TimeCourse
 from bayes_lds.lds import kernels
 from bayes_lds.lds.kernels import Outputs
 from bayes_lds.lds.system import Schedule, System, simulate
@@ -19,6 +22,19 @@ _NOTHING = Outputs(
     System._make([*(np.empty((0,) * ndim) for ndim in (4, 4, 3, 1)), ()]),
     False,
 )
+
+
+def rows_of(course: TimeCourse) -> Floats:
+    """A table's rows, with its sites if it has any.
+
+    Sites alone cannot place a flat level, so a series with no values gets none.
+    """
+    if course.sites is None:
+        return course.values
+    rows = np.hstack(course.sites)
+    for columns in course.design.series_columns:
+        rows[np.flatnonzero(course.gaps[:, columns].all(axis=1))[:, None], columns] = np.nan
+    return frozen(rows)
 
 
 def log_likelihood(values: Floats, rows: Ints, schedule: Schedule, system: System) -> Floats:
@@ -43,7 +59,7 @@ def smooth(
 
     ``out`` is an optional (2, row, column) array to hold them.
     """
-    mean, variance = np.empty((2, len(rows), values.shape[1])) if out is None else out
+    mean, variance = np.empty((2, len(rows), len(schedule.columns))) if out is None else out
     _run(values, rows, schedule, system, _NOTHING._replace(mean=mean, variance=variance))
     return mean, variance
 
@@ -51,7 +67,11 @@ def smooth(
 def draw(values: Floats, schedule: Schedule, system: System, rng: np.random.Generator) -> Floats:
     """One joint draw of each row's missing measurements, by Durbin and Koopman's correction."""
     _, measured = simulate(schedule, system, len(values), rng)
-    correction, _ = smooth(values - measured, np.arange(len(values)), schedule, system)
+    values, extra = np.hsplit(values, [measured.shape[1]])
+    errors = values - measured
+    if extra.size:
+        errors = np.hstack([errors + np.sqrt(extra) * rng.standard_normal(extra.shape), extra])
+    correction, _ = smooth(errors, np.arange(len(values)), schedule, system)
     return np.where(np.isnan(values), measured + correction, values)
 
 
@@ -73,7 +93,7 @@ def leave_one_out(
 
     Both are NaN at gaps, and for a series' only value.
     """
-    error, variance = np.empty((2, len(rows), values.shape[1]))
+    error, variance = np.empty((2, len(rows), len(schedule.columns)))
     out = _NOTHING._replace(mean=error, variance=variance, leave_out=True)
     _run(values, rows, schedule, system, out)
     return error, variance

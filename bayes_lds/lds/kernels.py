@@ -39,7 +39,9 @@ class Work(NamedTuple):
     system: System  # without its batch axis
     adjoint: System
     innovation: Floats  # (step, source); first the data, last the smoothed mean and variance
-    predicted: Floats  # (step, 2) mean, and innovation precision (0 at a gap)
+    predicted: (
+        Floats  # (step, 2) any extra variance; then mean, and innovation precision (0 at a gap)
+    )
     cross: Floats  # (step, state) covariance of the state with the measurement
     state: Floats  # (step or 1, source, state) filtered
     covariance: Floats  # (step or 1, state, state) filtered
@@ -103,7 +105,7 @@ def run(
     values: Floats, rows: Ints, schedule: Schedule, system: System, out: Outputs, buffer: Floats
 ) -> None:
     """Filter ``values[rows]``, and smooth or differentiate them if ``out`` asks."""
-    shared = len(system.measurement) == 1
+    shared, extra = len(system.measurement) == 1, values.shape[1] - len(schedule.columns)
     smooth, differentiate = out.mean.size > 0, out.adjoint.measurement.size > 0
     work = _carve(buffer, schedule, system, differentiate)
     for first in range(0, len(rows), WIDTH):
@@ -113,8 +115,10 @@ def run(
         for series in range(len(schedule.starts) - 1):
             span = slice(schedule.starts[series], schedule.starts[series + 1])
             columns, kinds = schedule.columns[span], schedule.kinds[span]
-            _load_values(values, rows[first : first + n], columns, work.innovation)
-            level, level_variance = _filter(kinds, work)
+            _load_values(values, rows[first : first + n], columns, 0, work.innovation)
+            if extra:
+                _load_values(values, rows[first : first + n], columns, extra, work.predicted)
+            level, level_variance = _filter(kinds, work, extra > 0)
             _add_log_likelihood(work.totals, out.log_likelihood[first : first + n])
             if smooth or differentiate:
                 _smooth(kinds, work, level, level_variance, differentiate, out.leave_out)
@@ -158,12 +162,12 @@ def _unload_adjoint(block: System, system: System, first: int, n: int) -> None:
 
 
 @inlined
-def _load_values(values: Floats, rows: Ints, columns: Ints, block: Floats) -> None:
+def _load_values(values: Floats, rows: Ints, columns: Ints, skip: int, block: Floats) -> None:
     for start in range(0, len(columns), 16):  # in tiles that stay in the cache
         for lane in range(WIDTH):
             row = np.uintp(rows[min(lane, len(rows) - 1)])
             for t in range(np.uintp(start), np.uintp(min(start + 16, len(columns)))):
-                block[t, DATA, lane] = values[row, np.uintp(columns[t])]
+                block[t, DATA, lane] = values[row, np.uintp(columns[t] + skip)]
 
 
 @inlined
@@ -211,7 +215,7 @@ def _carry(
 
 
 @inlined
-def _filter(kinds: Ints, work: Work) -> tuple[Lanes, Lanes]:
+def _filter(kinds: Ints, work: Work, has_extra: bool) -> tuple[Lanes, Lanes]:
     """Walk forward, and return the posterior mean and variance of the level."""
     transition, process = as_lanes(work.system.transition), as_lanes(work.system.process)
     initial, measurement = as_lanes(work.system.initial), as_lanes(work.system.measurement)[0]
@@ -244,6 +248,8 @@ def _filter(kinds: Ints, work: Work) -> tuple[Lanes, Lanes]:
                 for j in range(d):
                     covariance[now, i, j] += process[kinds[t], i, j]
         mean, variance, ones = fill(0.0), measurement, fill(1.0)
+        if has_extra:
+            variance += predicted[t, 0]
         for i in range(d):
             total = fill(0.0)
             for j in range(d):

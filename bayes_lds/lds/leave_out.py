@@ -38,6 +38,9 @@ def leave_one_out(
         points, weights[strained] = posterior.nodes(space, hidden, alone.rows, fine=True)
         again = _given_parameters(space, values, rows, points, alone)
         parts.mean[strained], parts.sd[strained] = again.mean, again.sd
+    if (n_arrays := len(space.design)) < values.shape[1]:
+        extra = values[cells.rows, n_arrays + cells.columns, None]
+        parts.sd[:] = np.sqrt(np.maximum(parts.sd**2 - extra, 1e-9 * extra))
     return NormalMixture(parts.mean, parts.sd, weights)
 
 

@@ -34,9 +34,12 @@ def sample(space: StateSpace, course: TimeCourse, sampling: Sampling) -> Posteri
         raise ValueError(
             f"{space.model} leaves nothing to sample. Leave a parameter out, or use impute()."
         )
-    values, pooling, n_draws = course.values, space.model.pooling, sampling.chains * sampling.draws
-    priors = Priors(space, typical_variance(row_moments(values)), sampling.priors)
-    drawn, stats, terms = _draw(priors, values, sampling)
+    values, pooling = kalman.rows_of(course), space.model.pooling
+    priors = Priors(space, typical_variance(row_moments(course.values)), sampling.priors)
+    (drawn, stats, terms), n_draws = (
+        _draw(priors, course, sampling),
+        sampling.chains * sampling.draws,
+    )
     names = [f"gene_{name}" if pooling == "partial" else name for name in space.free]
 
     def logs(names: list[str], which: Any = slice(None)) -> Floats:
@@ -65,7 +68,7 @@ def sample(space: StateSpace, course: TimeCourse, sampling: Sampling) -> Posteri
 
     def replicate(draw: int) -> Floats:
         system = space.system(logs(names, [draw])[0])
-        return kalman.replicate(values, first, space.schedule, system, rng)
+        return kalman.replicate(course.values, first, space.schedule, system, rng)
 
     return Posterior(
         KalmanFit(course, space, nodes),
@@ -81,14 +84,15 @@ def under_simulation_priors(space: StateSpace) -> Callable[[TimeCourse, Sampling
     prefix = "population_" * bool(priors.spreads)
 
     def run(course: TimeCourse, sampling: Sampling) -> xr.Dataset:
-        posterior = _draw(priors, course.values, sampling).posterior
+        posterior = _draw(priors, course, sampling).posterior
         return xr.Dataset({prefix + name: posterior[name] for name in priors.by_name})
 
     return run
 
 
-def _draw(priors: Priors, values: Floats, sampling: Sampling) -> Drawn:
-    variance, shared = row_moments(values).variance, priors.space.model.pooling == "shared"
+def _draw(priors: Priors, course: TimeCourse, sampling: Sampling) -> Drawn:
+    values, shared = kalman.rows_of(course), priors.space.model.pooling == "shared"
+    variance = row_moments(course.values).variance
     learned = is_ordinary(variance) if shared else variance > 0
     quick = shared and priors.all_log_normal and not sampling.nuts
     if quick and (drawn := _by_metropolis(priors, values, learned, sampling)):

@@ -45,6 +45,7 @@ class MisPCA(Model):
     """
 
     description: ClassVar[str] = "misaligned principal component analysis"
+    takes: ClassVar = "estimates"
 
     max_shift: float | None = None
     boundary: Literal["open", "circular"] = "open"

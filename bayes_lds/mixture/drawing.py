@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_lds._numerics import gaussian
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds.mixture.classes import Mixture
+from bayes_lds.mixture.classes import Mixture, Rows
 from bayes_lds.mixture.parameters import Parameters
 
 
@@ -38,7 +38,7 @@ class SharedError(NamedTuple):
 def draw_gaps(
     mixtures: list[Mixture],
     contributions: list[Floats],
-    rows: Floats,
+    rows: Rows,
     shared: SharedError,
     rng: np.random.Generator,
 ) -> Floats:
@@ -46,22 +46,23 @@ def draw_gaps(
     moments, by_class = zip(
         *map(Mixture.predict, mixtures, [rows] * len(mixtures), contributions), strict=True
     )
-    draws = shared.shocks(np.where(np.isnan(rows), moments[0][0], rows))
+    draws = shared.shocks(np.where(np.isnan(rows.values), moments[0][0], rows.values))
     shares, factors = np.concatenate(by_class, axis=-1)
     # Each row's shares sum to 1, so one running total serves all rows.
     edges, first = np.cumsum(shares) / len(mixtures), np.arange(len(rows))[:, None]
     points = first + rng.random((len(rows), len(draws)))
     chosen = (np.searchsorted(edges, points) - first * shares.shape[1]).clip(0, shares.shape[1] - 1)
     order = np.argsort(chosen.astype(np.int16), axis=None, kind="stable")
-    df = scale_df(mixtures, np.isfinite(rows).sum(axis=1))
+    df = scale_df(mixtures, np.isfinite(rows.values).sum(axis=1))
+    soft = rows.precisions
     classes = [(mixture, label) for mixture in mixtures for label in range(len(mixture.share))]
     for at, places in enumerate(np.split(order, np.cumsum(np.bincount(chosen.ravel()))[:-1])):
         (mixture, label), (row, which) = classes[at], np.divmod(places, len(draws))
-        shocks = np.sqrt(1 - shared.share) * rng.standard_normal((len(row), rows.shape[1]))
+        shocks = np.sqrt(1 - shared.share) * rng.standard_normal((len(row), rows.values.shape[1]))
         shocks += np.sqrt(shared.share) * draws[which, row]
         shocks *= np.sqrt(factors[row, at] * (df[row] - 2) / rng.chisquare(df[row]))[:, None]
-        completed = rows[row] - mixture.mean[label]
-        gaussian.complete(completed, mixture.precision(label), shocks, np.empty((0, 0)))
+        completed = rows.values[row] - mixture.mean[label]
+        gaussian.complete(completed, mixture.precision(label), shocks, np.empty((0, 0)), soft[row])
         draws[which, row] = completed + mixture.mean[label]
     return draws
 

@@ -8,9 +8,10 @@ import numpy as np
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.convergence import has_settled
 from bayes_lds._numerics.parallel import map_threads, report
+from bayes_lds._numerics.rows import evenly
 from bayes_lds.mixture import hyper
 from bayes_lds.mixture.basis import LEVEL
-from bayes_lds.mixture.classes import Expectation, Mixture
+from bayes_lds.mixture.classes import Expectation, Mixture, Rows
 from bayes_lds.mixture.standard import FLAT_VARIANCE, StandardForm, contrasts, with_flat_levels
 from bayes_lds.mixture.wishart import WishartPrior
 
@@ -19,6 +20,8 @@ FEWEST_PER_CLASS = 50
 FEWEST_PER_ARRAY = 2  # in a class; with fewer genes its covariance overfits, and intervals shrink
 MOST_STEPS, TOLERANCE = 100, 2e-3  # of the log evidence per cell
 POOLED_WEIGHT_STEPS = 10  # in each step of EM; the classes, which cost more, take one
+POOLED_PER_ARRAY = 40  # genes, with limits or counts; more change the error by under 0.1%
+HINTED_CELLS = 60_000  # times starts, with limits or counts; more starts gain under 0.3%
 LEAST_VARIANCE = 1e-5  # beside a typical gene's, so that noise-free tables can be inverted
 
 
@@ -35,11 +38,9 @@ def class_count(n_genes: int, n_arrays: int) -> int:
     return max(int(min(np.sqrt(n_genes / 10), n_genes / fewest)), 1)
 
 
-def learn(rows: Floats, form: StandardForm) -> list[Learned]:
-    pooled = _dynamics(rows, form)
-    if len(rows):
-        pooled = _em(rows, form, pooled, pooled.prior, np.ones((len(rows), 1)))
-    if (n := class_count(*rows.shape)) == 1:
+def learn(rows: Rows, form: StandardForm) -> list[Learned]:
+    pooled = _pool(rows, form)
+    if (n := class_count(*rows.values.shape)) == 1:
         return [pooled]
     # A class's prior starts halfway between the pooled covariance and the dynamics behind that.
     components = np.concatenate([pooled.mixture.covariance, pooled.prior.components])
@@ -52,30 +53,44 @@ def learn(rows: Floats, form: StandardForm) -> list[Learned]:
 
     # Where many arrays hold the count down, classes stay near their prior and starts matter less.
     starts = MIXTURES if n == class_count(len(rows), 0) else -(-MIXTURES // 2)
+    if rows.hints.size:  # each start then costs two to five times as much
+        starts = int(np.clip(HINTED_CELLS // rows.values.size, 1, starts))
     return map_threads(from_start, list(range(starts)))
 
 
-def _dynamics(rows: Floats, form: StandardForm) -> Learned:
+def _pool(rows: Rows, form: StandardForm) -> Learned:
+    """The one class above the others. Rows with hints are costly, so it learns from fewer."""
+    if not len(rows):
+        return _dynamics(rows, form)
+    most = POOLED_PER_ARRAY * max(rows.values.shape[1], 10) if rows.hints.size else len(rows)
+    some = rows[chosen := evenly(len(rows), most)]
+    top, contribution = _dynamics(some, form), np.zeros((len(rows), 2, 1))
+    pooled = _em(some, form, top, top.prior, np.ones((len(some), 1)))
+    contribution[chosen] = pooled.contribution
+    return pooled._replace(contribution=contribution)
+
+
+def _dynamics(rows: Rows, form: StandardForm) -> Learned:
     """The top of the hierarchy: one class, of mean zero, that no gene has contributed to."""
     (components, usual), levels, one = form.basis(), form.free_levels, np.ones(1)
     if len(levels):
         components = np.concatenate([components, [levels.T @ levels]])
         usual = np.append(usual, FLAT_VARIANCE)
     else:
-        usual[LEVEL] += np.mean(np.nanmean(rows, axis=1) ** 2)
+        usual[LEVEL] += np.mean(np.nanmean(rows.values, axis=1) ** 2)
     prior = WishartPrior(components, usual[None], hyper.POOLED_STRENGTH.median)
-    zero = np.zeros((1, rows.shape[1]))
+    zero = np.zeros((1, rows.values.shape[1]))
     df = hyper.SCALED_DF if form.scaled else hyper.POOLED_DF.median
     mixture = Mixture(one, zero, prior.centre, one * prior.dof, one * 1e3, df, len(levels))
     return Learned(mixture, np.zeros((len(rows), 2, 1)), prior, True)
 
 
 def _em(
-    rows: Floats, form: StandardForm, parent: Learned, prior: WishartPrior, shares: Floats
+    rows: Rows, form: StandardForm, parent: Learned, prior: WishartPrior, shares: Floats
 ) -> Learned:
     """Classes about the one class of their ``parent``, starting from rows' ``shares`` of them."""
     n, evidence, usual = shares.shape[1], list[float](), prior.weights
-    counts = np.maximum(np.isfinite(rows).sum(axis=1) - len(form.free_levels), 0)
+    counts = np.maximum(np.isfinite(rows.values).sum(axis=1) - len(form.free_levels), 0)
     mixture, df = parent.mixture.repeated(n), parent.mixture.df
     expected = mixture.expect(rows, parent.contribution.repeat(n, axis=2), shares)
     for step in range(MOST_STEPS):
@@ -137,10 +152,10 @@ def _about_means(
     return mean, weight, scatter
 
 
-def _views(rows: Floats, pooled: Learned) -> list[Floats]:
+def _views(rows: Rows, pooled: Learned) -> list[Floats]:
     """Two ways to see genes as alike, so that the mixtures start apart: whitened, and by shape."""
-    filled = pooled.mixture.predict(rows, pooled.contribution)[0][0]
-    away = np.where(np.isnan(rows), filled, rows) - pooled.mixture.mean
+    filled = pooled.mixture.predict(Rows.exact(rows.values), pooled.contribution)[0][0]
+    away = np.where(np.isnan(rows.values), filled, rows.values) - pooled.mixture.mean
     shapes = away - away.mean(axis=1, keepdims=True)
     white = away @ np.linalg.cholesky(pooled.mixture.precision(0))
     return [white, shapes / (shapes.std(axis=1, keepdims=True) + 1e-3)]

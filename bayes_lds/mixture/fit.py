@@ -10,19 +10,21 @@ import xarray as xr
 
 from bayes_lds._numerics.compiled import Floats, Ints
 from bayes_lds._numerics.parallel import map_chunks, single_threaded_blas
-from bayes_lds._numerics.rows import Moments, row_moments, spread_sample
+from bayes_lds._numerics.rows import Moments, evenly, row_moments, spread_sample
 from bayes_lds.core.course import Cells, TimeCourse
 from bayes_lds.core.fit import Fit
 from bayes_lds.core.identity import KnownGenes, representatives
 from bayes_lds.core.predictive import StudentT
 from bayes_lds.mixture import em
-from bayes_lds.mixture.classes import Mixture
+from bayes_lds.mixture.classes import Mixture, Rows
 from bayes_lds.mixture.drawing import SharedError, draw_gaps, scale_df
 from bayes_lds.mixture.new_arrays import Extrapolation
 from bayes_lds.mixture.parameters import Parameters
-from bayes_lds.mixture.standard import StandardForm
+from bayes_lds.mixture.standard import StandardForm, gather
 
 LEARNING_GENES = 10_000  # more make no measurable difference to the error
+_WEAK_GENES = (500, 2500)  # the same for genes with small counts: at least, and at most
+_WEAK_COST = 1e8  # in between, their number times the cube of the arrays'
 _NEW_AT_ONCE = 16  # the cost per gene grows with the cube of this
 _COST = 8  # of a cell, beside one of the Kalman smoother
 
@@ -46,18 +48,18 @@ class MixtureFit(Fit):
     def learn(cls, course: TimeCourse) -> Self:
         form = StandardForm.of(course)
         values = course.values[:, form.live]
-        sample, known = spread_sample(values, LEARNING_GENES), np.full(len(values), -1)
+        sample, known = _learning_genes(course, values), np.full(len(values), -1)
         genes, known[sample] = KnownGenes(course.genes[sample], values[sample]), range(len(sample))
         # Learning from every copy of a gene would let it predict itself, so one stands for all.
         chosen, copy_of = np.unique(representatives(genes.values), return_inverse=True)
-        learned = em.learn(form.standardise(genes.values[chosen])[0], form)
+        learned = em.learn(form.standardise(course, sample[chosen], form.live, form.live)[0], form)
         contributions = [each.contribution.astype(np.float32)[copy_of] for each in learned]
         parameters = Parameters(form, [each.mixture for each in learned], genes, contributions)
         return cls(course, parameters, known, converged=all(each.converged for each in learned))
 
     @classmethod
     def restore(cls, parameters: Parameters, course: TimeCourse) -> Self:
-        values = _gather(course.values, parameters.form.columns_in(course.design))
+        values = gather(course.values, parameters.form.columns_in(course.design))
         return cls(course, parameters, parameters.genes.find(course.genes, values))
 
     def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
@@ -74,7 +76,7 @@ class MixtureFit(Fit):
 
     @single_threaded_blas
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
-        values, gaps, unit = self.course.values, self.course.gaps, self.parameters.form.unit
+        values, gaps = self.course.values, self.course.gaps
         (matched,) = self._matches(np.arange(values.shape[1]), values.shape[1])
         draws, shown = np.empty((n_draws, *values.shape)), matched.targets >= 0
         genes, entropy = np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)), rng.integers(2**63)
@@ -88,10 +90,10 @@ class MixtureFit(Fit):
             offsets[:, 0, -n_new:] = rng.standard_normal((n_draws, n_new)) @ root.T
 
         def fill(chunk: slice) -> None:
-            rows, levels, contributions = self._standard(genes[chunk], matched)
+            rows, units, levels, contributions = self._standard(genes[chunk], matched)
             own_rng = np.random.default_rng([entropy, chunk.start])
             drawn = draw_gaps(matched.mixtures, contributions, rows, shared, own_rng)
-            drawn = ((drawn + offsets) * unit + levels)[..., shown]
+            drawn = ((drawn + offsets) * units + levels)[..., shown]
             place = genes[chunk, None], matched.targets[shown]
             draws[:, *place] = np.where(gaps[place], drawn, values[place])
 
@@ -124,7 +126,7 @@ class MixtureFit(Fit):
         return StudentT(mean, np.sqrt(variance), df)
 
     def _fill(self, cells: Cells, matched: Matched, leave_out: bool, out: Floats) -> None:
-        size, unit = len(matched.targets), self.parameters.form.unit
+        size = len(matched.targets)
         places = np.full(len(self.course.design) + 1, -1)
         places[matched.targets] = np.arange(size)
         chosen = np.flatnonzero(
@@ -135,7 +137,7 @@ class MixtureFit(Fit):
         offset_variance = np.pad(offset_variance, (size - len(offset_variance), 0))
 
         def fill(chunk: slice) -> None:
-            rows, levels, contributions = self._standard(genes[chunk], matched)
+            rows, units, levels, contributions = self._standard(genes[chunk], matched)
             span = slice(*np.searchsorted(at.rows, [chunk.start, chunk.stop]))
             row, column = at.rows[span] - chunk.start, at.columns[span]
             parts = [
@@ -146,21 +148,22 @@ class MixtureFit(Fit):
             ]
             means, variances, logs = np.stack(parts, axis=1)
             variance = variances.mean(axis=0) + means.var(axis=0)
-            out[0, chosen[span]] = means.mean(axis=0) * unit + levels[row, 0]
-            out[1, chosen[span]] = (variance + offset_variance[column]) * unit**2
+            out[0, chosen[span]] = means.mean(axis=0) * units[row, column] + levels[row, column]
+            out[1, chosen[span]] = (variance + offset_variance[column]) * units[row, column] ** 2
             out[2, chosen[span]] = np.mean(np.log(variances) - logs, axis=0)
 
         if len(genes):
             map_chunks(fill, len(genes), _COST * size, "Predicting")
 
-    def _standard(self, genes: Ints, matched: Matched) -> tuple[Floats, Floats, list[Floats]]:
-        """The rows in standard form, their offsets, and their contributions to each mixture."""
-        values, known = _gather(self.course.values[genes], matched.sources), self.known[genes]
-        contributions = []
+    def _standard(self, genes: Ints, matched: Matched) -> tuple[Rows, Floats, Floats, list[Floats]]:
+        """The rows in standard form, their units and offsets, and their contributions."""
+        known, contributions = self.known[genes], []
         for learned in self.parameters.contributions:
             contributions.append(np.zeros((len(genes), *learned.shape[1:])))
             contributions[-1][known >= 0] = learned[known[known >= 0]]
-        return *self.parameters.form.standardise(values), contributions
+        return *self.parameters.form.standardise(
+            self.course, genes, matched.sources, matched.targets
+        ), contributions
 
     def _matches(self, columns: Ints, at_once: int, noise_free: bool = False) -> Iterator[Matched]:
         """Matches that together predict these columns, with ``at_once`` new arrays in each."""
@@ -180,5 +183,11 @@ class MixtureFit(Fit):
             yield Matched(mixtures, unmeasured, np.append(targets, batch), offsets)
 
 
-def _gather(values: Floats, columns: Ints) -> Floats:
-    return np.where(columns >= 0, values[:, columns], np.nan)
+def _learning_genes(course: TimeCourse, values: Floats) -> Ints:
+    """Each small count must be solved for like a gap, so fewer genes that have many are taken."""
+    sample = spread_sample(values, LEARNING_GENES)
+    if course.sites is None or course.limits is not None:
+        return sample
+    weak = np.flatnonzero(np.mean(course.sites.variance[sample] > 0, axis=1) > 0.5)
+    most = int(np.clip(_WEAK_COST / values.shape[1] ** 3, *_WEAK_GENES))
+    return np.delete(sample, np.delete(weak, evenly(len(weak), most)) if len(weak) else weak)

@@ -3,6 +3,9 @@
 A row ends in a constant 1, so that one matrix holds a class's precision and its mean. A row that
 helped to fit a class is taken out of it again by a rank-one downdate, so that every result is out
 of sample.
+
+A gap with a limit is conditioned on it by expectation propagation, separately in each class. A
+value with an extra variance is solved for like a gap, as a correction to what was measured.
 """
 
 from typing import NamedTuple
@@ -11,10 +14,12 @@ import numpy as np
 
 from bayes_lds._numerics.compiled import Floats, Ints, inlined, kernel
 from bayes_lds._numerics.lanes import Lanes, as_lanes, exp, fill, if_greater, largest, log, total
+from bayes_lds._numerics.probit import LEAST_CHANCE, tilt_lanes
 
 TILE = 64  # rows whose products are formed together, so that a class matrix is read once for all
 DOF, MEAN_VARIANCE, LOG_WEIGHT = range(3)  # Classes.numbers
 DIRECT, THROUGH_PRIOR = range(2)  # a row's contributions; the second spares the class's mean
+PRECISION, OFFSET, SLOPE, FLOOR = range(4)  # a row's hints; the first is 0 for exact values
 LEAST_LEFT = 0.02  # of a class along any direction, so that rounding cannot take out more than all
 
 
@@ -29,6 +34,7 @@ class Classes(NamedTuple):
 
 
 class Work(NamedTuple):
+    sweeps: int  # over the limits
     tile: Floats  # (TILE, column + 1) rows with zeros at their gaps; no lanes
     gaps: Ints  # (column,) no lanes
     distance: Floats  # (TILE,)
@@ -36,6 +42,7 @@ class Work(NamedTuple):
     inverse: Floats  # (gap, gap) minus the gaps' covariance, lower triangle
     gradient: Floats  # (column,)
     filled: Floats  # (column,)
+    sites: Floats  # (3, column) by gap: its limit's precision and information; its mean without
 
 
 class Row(NamedTuple):
@@ -107,7 +114,7 @@ def _load_tile(values: Floats, classes: Classes, work: Work) -> None:
 
 @inlined
 def _condition(
-    values: Floats, contribution: Lanes, g: int, classes: Classes, work: Work
+    values: Floats, hints: Floats, contribution: Lanes, g: int, classes: Classes, work: Work
 ) -> tuple[Row, int]:
     """Solve for one row's gaps: their list, ``filled`` and ``inverse`` are left in ``work``."""
     form = as_lanes(classes.form)
@@ -117,10 +124,11 @@ def _condition(
     filled = as_lanes(work.filled)
     gaps = work.gaps
     row = work.tile[g]
-    m = 0
+    m, n = 0, len(values) - classes.free_levels
     for j in range(len(values)):
         gaps[m] = j
-        m += np.isnan(values[j])
+        m += np.isnan(values[j]) or (len(hints) > 0 and hints[PRECISION, j] > 0)
+        n -= np.isnan(values[j])
     for a in range(m):
         i, running = np.uintp(gaps[a]), fill(0.0)
         for j in range(len(row)):
@@ -128,6 +136,8 @@ def _condition(
         gradient[a] = running
         for b in range(a + 1):
             inverse[a, b] = form[i, np.uintp(gaps[b])]
+        if len(hints):
+            inverse[a, a] += hints[PRECISION, i]
     log_determinant, distance = _sweep(inverse, m, filled), as_lanes(work.distance)[g]
     for a in range(m):
         running = fill(0.0)
@@ -149,8 +159,81 @@ def _condition(
         / (numbers[DOF] - (classes.size - 1))
     )
     distance *= inflation / mean_left * numbers[DOF] / width
-    n = max(len(values) - m - classes.free_levels, 0)
-    return Row(distance, width, log(width), inflation, downdate, log_weight, n), m
+    n = max(n, 0)
+    row = Row(distance, width, log(width), inflation, downdate, log_weight, n)
+    return (_heed_limits(row, m, hints, classes.df, work) if len(hints) > SLOPE else row), m
+
+
+@inlined
+def _heed_limits(row: Row, m: int, hints: Floats, df: float, work: Work) -> Row:
+    """Condition the gaps, the gene's scale and its class on the limits."""
+    inverse, filled, sites = as_lanes(work.inverse), as_lanes(work.filled), as_lanes(work.sites)
+    before = df + row.distance
+    factor = before * row.width * (1 / max(df + row.n - 2, 0.5))
+    for a in range(m):
+        sites[0, a], sites[1, a], sites[2, a] = fill(0.0), fill(0.0), filled[a]
+    log_weight = row.log_weight
+    for sweep in range(work.sweeps):
+        log_chance = _sweep_limits(m, hints, factor, work)
+        if sweep == 0:  # only then is each chance that of a limit given the earlier ones
+            log_weight += log_chance
+    # Detected values are a gene's highest, so alone they would understate its scale.
+    moved = told = fill(0.0)
+    for a in range(m):
+        moved += (filled[a] - sites[2, a]) * (sites[1, a] - sites[0, a] * filled[a])
+        told -= sites[0, a] * inverse[a, a]
+    spread = (before + moved * factor / row.width) * (df + row.n) / (df + row.n + told * factor)
+    for a in range(m):
+        sites[0, a], sites[1, a] = sites[0, a] * before / spread, sites[1, a] * before / spread
+    log_weight += 0.5 * (df + row.n) * log(spread / before)  # which _weigh takes off again
+    return Row(
+        spread - df, row.width, row.log_width, row.inflation, row.downdate, log_weight, row.n
+    )
+
+
+@inlined
+def _sweep_limits(m: int, hints: Floats, factor: Lanes, work: Work) -> Lanes:
+    """Update each limit's site in turn, and return the summed log chances."""
+    inverse, filled, column = as_lanes(work.inverse), as_lanes(work.filled), as_lanes(work.gradient)
+    sites, log_chance, chances = as_lanes(work.sites), fill(0.0), fill(1.0)
+    for a in range(m):
+        if a % 16 == 15:  # before the product underflows
+            log_chance, chances = log_chance + log(chances), fill(1.0)
+        if hints[SLOPE, work.gaps[a]] == 0:
+            continue
+        mean, variance = _cavity(a, factor, work)
+        chance, slope, bend = _tilt(hints[:, work.gaps[a]], mean, variance)
+        chances, bend = chances * chance, _at_least(bend, 0.0)
+        precision = bend / (1.0 - bend * variance)
+        information = precision * mean + slope * (1.0 + precision * variance)
+        more, pull = precision - sites[0, a], information - sites[1, a]
+        sites[0, a], sites[1, a] = precision, information
+        gain = factor / (1.0 - more * factor * inverse[a, a])
+        move, gain = (pull - more * filled[a]) * gain, gain * more
+        for b in range(m):
+            column[b] = inverse[max(a, b), min(a, b)]
+        for b in range(m):
+            filled[b] -= move * column[b]
+            scaled = gain * column[b]
+            for c in range(b + 1):
+                inverse[b, c] += scaled * column[c]
+    return log_chance + log(chances)
+
+
+@inlined
+def _tilt(hint: Floats, mean: Lanes, variance: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    b, floor = hint[SLOPE], fill(hint[FLOOR] + LEAST_CHANCE)
+    chance, slope, bend = tilt_lanes(hint[OFFSET] + b * mean, b * b * variance, floor)
+    return chance, b * slope, b * b * bend
+
+
+@inlined
+def _cavity(a: int, factor: Lanes, work: Work) -> tuple[Lanes, Lanes]:
+    """A gap's mean and variance without its own limit."""
+    sites, mean = as_lanes(work.sites), as_lanes(work.filled)[a]
+    variance = 0.0 - factor * as_lanes(work.inverse)[a, a]
+    variance /= _at_least(1.0 - sites[0, a] * variance, 1e-9)
+    return mean + variance * (sites[0, a] * mean - sites[1, a]), variance
 
 
 @inlined
@@ -161,7 +244,7 @@ def _at_least(value: Lanes, floor: float) -> Lanes:
 @inlined
 def _weigh(row: Row, df: float) -> tuple[Lanes, Lanes, float]:
     """The classes' shares of a row, their variances' factor, and the row's log evidence."""
-    spread = df + _at_least(row.distance, 0.0)
+    spread = _at_least(df + row.distance, 0.5 * df)
     terms = row.log_weight - 0.5 * (row.n * row.log_width + (df + row.n) * log(spread * (1 / df)))
     top = largest(terms)
     shares, factor = exp(terms - top), spread * row.width * (1 / max(df + row.n - 2, 0.5))
@@ -178,6 +261,7 @@ def _mix(shares: Lanes, means: Lanes, variances: Lanes, out: Floats) -> None:
 @kernel
 def accumulate(
     values: Floats,
+    hints: Floats,
     contribution: Floats,
     classes: Classes,
     work: Work,
@@ -197,7 +281,8 @@ def accumulate(
         rows = values[first : first + TILE]
         _load_tile(rows, classes, work)
         for g in range(len(rows)):
-            row, m = _condition(rows[g], as_lanes(contribution)[first + g], g, classes, work)
+            added = as_lanes(contribution)[first + g]
+            row, m = _condition(rows[g], hints[first + g], added, g, classes, work)
             share, _, evidence = _weigh(row, classes.df)
             share = share if find_shares else as_lanes(shares)[first + g]
             weight[g] = share * (classes.df + row.n) / (classes.df + row.distance)
@@ -224,6 +309,7 @@ def accumulate(
 @kernel
 def predict(
     values: Floats,
+    hints: Floats,
     contribution: Floats,
     classes: Classes,
     work: Work,
@@ -234,37 +320,40 @@ def predict(
     for first in range(0, len(values), TILE):
         _load_tile(values[first : first + TILE], classes, work)
         for g in range(first, min(first + TILE, len(values))):
-            row, m = _condition(values[g], as_lanes(contribution)[g], g - first, classes, work)
+            added = as_lanes(contribution)[g]
+            row, m = _condition(values[g], hints[g], added, g - first, classes, work)
             share, factor, _ = _weigh(row, classes.df)
             as_lanes(by_class)[0, g], as_lanes(by_class)[1, g] = share, factor
             for a in range(m):
-                _mix(share, filled[a], 0.0 - factor * inverse[a, a], out[:, g, work.gaps[a]])
+                j, mean, variance, shares = (
+                    work.gaps[a],
+                    filled[a],
+                    0.0 - factor * inverse[a, a],
+                    share,
+                )
+                if hints.shape[1] > SLOPE and hints[g, SLOPE, j] != 0:
+                    mean, variance = _cavity(a, factor, work)
+                    shares = share / _tilt(hints[g, :, j], mean, variance)[0]
+                    shares *= 1 / total(shares)
+                _mix(shares, mean, variance, out[:, g, j])
 
 
 @kernel
 def leave_one_out(
-    values: Floats, contribution: Floats, classes: Classes, work: Work, out: Floats
+    values: Floats, hints: Floats, contribution: Floats, classes: Classes, work: Work, out: Floats
 ) -> None:
-    form = as_lanes(classes.form)
-    inverse, filled, gaps = as_lanes(work.inverse), as_lanes(work.filled), work.gaps
     for first in range(0, len(values), TILE):
         _load_tile(values[first : first + TILE], classes, work)
         for g in range(first, min(first + TILE, len(values))):
             cells = work.tile[g - first]
-            row, m = _condition(values[g], as_lanes(contribution)[g], g - first, classes, work)
+            added = as_lanes(contribution)[g]
+            row, m = _condition(values[g], hints[g], added, g - first, classes, work)
             per_width = row.inflation / row.width
             for i in range(values.shape[1] if row.n > 0 else 0):
                 if np.isnan(values[g, i]):
                     continue
-                gradient, precision = fill(0.0), form[i, i]
-                for j in range(len(cells)):
-                    gradient += form[i, j] * cells[j]
-                for a in range(m):
-                    entry, earlier = form[i, np.uintp(gaps[a])], fill(0.0)
-                    for b in range(a):
-                        earlier += inverse[a, b] * form[i, np.uintp(gaps[b])]
-                    gradient += entry * filled[a]
-                    precision += entry * (2.0 * earlier + inverse[a, a] * entry)
+                soft = hints[g, PRECISION, i] if hints.shape[1] else 0.0
+                gradient, precision = _pull(i, m, cells, soft, classes, work)
                 precision += row.downdate * gradient * gradient
                 variance = 1.0 / precision
                 residual = gradient * row.inflation * variance
@@ -280,4 +369,28 @@ def leave_one_out(
                     row.n - 1,
                 )
                 share, factor, _ = _weigh(rest, classes.df)
+                if soft:  # what is predicted is the latent value, without its extra variance
+                    variance = _at_least(variance - 1 / soft, 1e-9)
                 _mix(share, cells[i] - residual, factor * variance, out[:, g, i])
+
+
+@inlined
+def _pull(
+    i: int, m: int, cells: Floats, soft: float, classes: Classes, work: Work
+) -> tuple[Lanes, Lanes]:
+    """Half the distance's gradient and curvature in one value, once the gaps are solved for."""
+    form, gaps = as_lanes(classes.form), work.gaps
+    inverse, filled = as_lanes(work.inverse), as_lanes(work.filled)
+    for a in range(m):
+        if gaps[a] == i:
+            return -soft * filled[a], soft * (1.0 + soft * inverse[a, a])
+    gradient, precision = fill(0.0), form[i, i]
+    for j in range(len(cells)):
+        gradient += form[i, j] * cells[j]
+    for a in range(m):
+        entry, earlier = form[i, np.uintp(gaps[a])], fill(0.0)
+        for b in range(a):
+            earlier += inverse[a, b] * form[i, np.uintp(gaps[b])]
+        gradient += entry * filled[a]
+        precision += entry * (2.0 * earlier + inverse[a, a] * entry)
+    return gradient, precision

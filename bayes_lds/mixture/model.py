@@ -41,6 +41,7 @@ class ProfileMixture(Model):
     )
     command_name: ClassVar[str] = "mixture"
     has_leave_one_out: ClassVar[bool] = True
+    takes: ClassVar = "sites"
 
     def fit(self, course: TimeCourse) -> MixtureFit:
         _check_size(course.design)

@@ -11,6 +11,7 @@ from bayes_lds._numerics.rows import ordinary_rows, row_moments, typical_varianc
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.design import Design
 from bayes_lds.mixture.basis import Basis
+from bayes_lds.mixture.classes import Rows
 
 FEWEST_GENES_FOR_LEVELS = 10  # fewer say too little about how levels are distributed
 # In typical standard deviations. Levels further out are drawn in, or their squares would swamp the
@@ -60,12 +61,39 @@ class StandardForm:
         live = self.experiment.take(self.live)
         return Basis.of(live if new is None else live.join(new), self.experiment)
 
-    def standardise(self, values: Floats) -> tuple[Floats, Floats]:
-        """Rows in standard form, and the offsets that undo it: ``rows * unit + offsets``."""
+    def standardise(
+        self, course: TimeCourse, genes: Ints, columns: Ints, targets: Ints
+    ) -> tuple[Rows, Floats, Floats]:
+        """Rows in standard form, and the (row, array) units and offsets that undo it.
+
+        ``columns`` hold the values, and ``targets`` are what is predicted; -1 stands for none.
+        """
+
+        def part(table: Floats, empty: float = 0.0) -> Floats:
+            return gather(table[genes], columns, empty)
+
+        values = part(course.values, np.nan)
         level = np.nan_to_num(row_moments(values).mean[:, None] - self.origin) / self.unit
         kept = 0.0 if len(self.free_levels) else LEVEL_REACH * np.arcsinh(level / LEVEL_REACH)
-        offsets = self.origin + (level - kept) * self.unit
-        return (values - offsets) / self.unit, offsets
+        units, offsets = np.array(self.unit), self.origin + (level - kept) * self.unit
+        if course.trend is not None:
+            spreads, means = course.trend.spreads[genes, None], np.append(course.trend.means, 0)
+            common = kept * self.unit + means[np.maximum(columns, targets)]
+            units, offsets = self.unit * spreads, offsets + common * (1 - spreads)
+        units, offsets = (np.broadcast_to(each, values.shape) for each in (units, offsets))
+        if course.limits is not None:
+            offset, slope, floor = map(part, course.limits)
+            hints = [0 * slope, offset + slope * offsets, slope * units, floor]
+        elif course.sites is not None:
+            values, extra = part(course.sites.value, np.nan), part(course.sites.variance)
+            hints = [np.divide(units**2, extra, 0 * extra, where=extra + 0 * values > 0)]
+        else:
+            return Rows.exact((values - offsets) / units), units, offsets
+        return Rows((values - offsets) / units, np.stack(hints, axis=1)), units, offsets
+
+
+def gather(table: Floats, columns: Ints, empty: float = np.nan) -> Floats:
+    return np.where(columns >= 0, table[:, columns], empty)
 
 
 def contrasts(levels: Floats) -> Floats:

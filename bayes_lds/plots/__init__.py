@@ -2,13 +2,14 @@
 
 from bayes_lds.plots.alignment import aligned_series, delays
 from bayes_lds.plots.checks import calibration, comparison, suspect_arrays
-from bayes_lds.plots.imputation import missingness, profiles
+from bayes_lds.plots.imputation import detection, missingness, profiles
 
 __all__ = [
     "aligned_series",
     "calibration",
     "comparison",
     "delays",
+    "detection",
     "missingness",
     "profiles",
     "suspect_arrays",

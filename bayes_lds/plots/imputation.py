@@ -1,16 +1,27 @@
 """Profiles with their filled gaps, and where the gaps are."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from bayes_lds._numerics.rows import evenly, row_moments
+from bayes_lds.core.scale import Scale
 from bayes_lds.io.reading import Data, as_course
 from bayes_lds.io.results import Result, as_result, observed_course
-from bayes_lds.plots.style import COLOURS, ORANGE, label_arrays, panels, plain, time_label
+from bayes_lds.plots.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    ORANGE,
+    label_arrays,
+    panels,
+    plain,
+    time_label,
+)
 
-_MOST_SUBJECTS, _MOST_BANDS = 4, 150
+_MOST_SUBJECTS, _MOST_BANDS, _MOST_GROUPS = 4, 150, 30
 
 
 def profiles(fit: Result, genes: Any = None) -> Figure:
@@ -111,3 +122,57 @@ def missingness(data: Data) -> Figure:
     axis.set_ylabel("genes, by mean value")
     label_arrays(axis, course.arrays)
     return figure
+
+
+def detection(fit: Result) -> Figure:
+    """The learned chance of detection beside what was seen, and each array's limit.
+
+    Parameters
+    ----------
+    fit
+        A result of :func:`impute` with ``gaps="learn"``, or its file.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> data = bl.simulate(bl.ProfileMixture(), 300, seed=0)["data"]
+    >>> bl.plots.detection(bl.impute(data.where(data > data.quantile(0.2)))).savefig("curve.png")
+    """
+    result = as_result(fit)
+    if "detection" not in result.children:
+        raise ValueError(
+            "This result has no detection curve. None is learned for counts, by a baseline, or "
+            "with gaps='random'."
+        )
+    found, imputed, scale = result["detection"], result["imputed"], Scale.from_attrs(result.attrs)
+    seen = ~np.asarray(imputed["missing"])
+    levels = row_moments(scale.forward(np.asarray(imputed["estimate"])[:, seen.any(axis=0)])).mean
+    order = np.argsort(levels)[: np.count_nonzero(seen.any(axis=1))]
+    groups = np.array_split(order, int(np.clip(len(order) // 20, 1, _MOST_GROUPS)))
+    shares = [100 * seen[rows][:, seen.any(axis=0)].mean() for rows in groups]
+    means, has_curve = (
+        scale.inverse(np.array([levels[rows].mean() for rows in groups])),
+        "chance" in found,
+    )
+    figure, axes = panels(1, 1 + has_curve, 9.5 if has_curve else 5.5, 3.9)
+    axes[0].plot(means, shares, "o", color=GREY, ms=4, label="groups of genes")
+    if has_curve:
+        axes[0].plot(found["value"], 100 * found["chance"], color=BLUE, label="learned curve")
+        axes[1].plot(found["limit"].values, "o", color=BLUE, ms=4)
+        axes[1].set(ylabel="value at which half are detected", yscale=_axis_scale(scale))
+        label_arrays(axes[1], found["array"].values)
+    else:
+        axes[0].axhline(np.mean(shares), color=BLUE, label="no curve")
+    axes[0].set(xlabel="a gene's mean value", ylabel="% detected", ylim=(0, 102))
+    axes[0].set_xscale(_axis_scale(scale))
+    axes[0].legend(frameon=False, loc="lower right")
+    figure.suptitle(textwrap.fill(found.attrs["summary"], 120 if has_curve else 70), fontsize=9)
+    return figure
+
+
+def _axis_scale(scale: Scale) -> str:
+    return "log" if scale.name == "log2" and not scale.offset else "linear"

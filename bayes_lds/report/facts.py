@@ -27,6 +27,29 @@ def reading_facts(table: xr.DataArray, attrs: dict) -> dict[str, str]:
         facts["Annotations"] = ", ".join(kept)
     if "unused_columns" in attrs:
         facts["Not used"] = attrs["unused_columns"]
+    if marks := json.loads(attrs.get("marks", "[]")):
+        listed = " and ".join(f"{mark:g} ({count:,} cells)" for mark, count in marks)
+        facts["Taken as missing"] = (
+            f"{listed}, far outside the other values; --keep or keep= undoes this"
+        )
+    return facts
+
+
+def observation_facts(result: xr.DataTree) -> dict[str, str]:
+    if "arrays" in result.children:
+        least, most = np.nanquantile(result["arrays/size_factor"], [0, 1])
+        return {"Counts": f"Poisson, with size factors from {least:.2g} to {most:.2g}"}
+    if (
+        not {"detection", "imputed"} <= set(result.children)
+        or not result["imputed"].attrs["n_missing"]
+    ):
+        return {}
+    facts = {"Gaps": result["detection"].attrs["summary"]}
+    if "absent" in result["imputed"] and (n := int(result["imputed/absent"].any("array").sum())):
+        facts["Absent"] = (
+            f"{n:,} genes have no value in a whole condition or stretch of time. They were filled "
+            "low there, so those fills rest on the detection curve more than on any measurement."
+        )
     return facts
 
 
@@ -38,7 +61,7 @@ def imputation_facts(result: xr.DataTree) -> dict[str, str]:
     draws = result["posterior"].data_vars if "posterior" in result.children else {}
     if medians := {name: np.median(each) for name, each in draws.items() if each.ndim == 2}:
         facts["Learned"] = ", ".join(f"{name} = {each:.2g}" for name, each in medians.items())
-    facts |= model.facts(result)
+    facts |= model.facts(result) | observation_facts(result)
     facts["Filled"] = (
         f"{counts['n_missing'] - counts['n_unfilled']:,} of {counts['n_missing']:,} missing cells "
         f"({counts['n_missing'] / imputed['estimate'].size:.1%} of the table)"
@@ -59,6 +82,7 @@ def alignment_facts(result: xr.DataTree, table: xr.DataArray) -> dict[str, str]:
         f"{aligned.sizes.get('component', 1)} "
         f"explaining {aligned['explained_variance'].item():.0%} of the variance"
     )
+    facts |= observation_facts(result)
     if result.attrs.get("signal"):
         facts["Signal"] = f"found (permutation p = {result.attrs['signal_p_value']:.2g})"
     return facts | note_facts(result)

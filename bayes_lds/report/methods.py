@@ -5,6 +5,12 @@ import xarray as xr
 
 from bayes_lds.core.model import Model
 
+HIDING = {
+    "low": "by the learned detection curve",
+    "cells": "in the pattern of the real gaps",
+    "arrays": "a whole array at a time",
+}
+
 
 def _software(result: xr.DataTree) -> str:
     model = Model.from_json(result.attrs["model"])
@@ -17,15 +23,26 @@ def imputation_methods(result: xr.DataTree, ours: pd.Series | None) -> str:
         f"We imputed {counts['n_missing'] - counts['n_unfilled']:,} missing values in "
         f"{imputed.sizes['gene']:,} genes and {imputed.sizes['array']:,} arrays with "
         f"{_software(result)}. Values were modelled on the "
-        f"{counts['scale']} scale, and assumed to be missing at random."
+        f"{counts['scale']} scale. {_observation(result)}"
     )
     if ours is not None:
         text += (
-            f" On {ours['cells']:,} observed values hidden in the pattern of the real gaps, the "
+            f" On {ours['cells']:,} observed values hidden {HIDING[ours['gaps']]}, the "
             f"root mean square error was {ours['rmse']:.3g}, and {counts['ci_prob']:.0%} intervals "
             f"held {ours['coverage']:.1%} of them."
         )
     return text
+
+
+def _observation(result: xr.DataTree) -> str:
+    if "arrays" in result.children:
+        return "Counts were taken to be Poisson about a latent rate times a size factor."
+    if "observation" not in result.children:
+        return "They were taken to be missing at random."
+    return (
+        "The chance of detection was modelled as a probit function of the value, learned from the "
+        f"table, which accounted for {result['detection/explained'].item():.0%} of the gaps."
+    )
 
 
 def alignment_methods(result: xr.DataTree) -> str:

@@ -14,16 +14,16 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayes_lds import plots
-from bayes_lds.core.model import Model
 from bayes_lds.core.notes import ResultWarning
-from bayes_lds.evaluate.self_check import self_check
+from bayes_lds.evaluate.self_check import beside_baselines, check_table
 from bayes_lds.evaluate.suspect import suspects, worst_cells
 from bayes_lds.io.atomic import atomically
 from bayes_lds.io.results import Result, as_result, observed_course
 from bayes_lds.mixture.model import MOST_ARRAYS
 from bayes_lds.report import facts, methods
+from bayes_lds.verbs.tables import Reopened
 
-_READING = ("Read", "Times", "Conditions", "Annotations", "Not used")
+_READING = ("Read", "Times", "Conditions", "Annotations", "Not used", "Taken as missing")
 _TRUST = "How far can I trust it?"
 _WRONG = "What looks wrong?"
 _METHODS = "For your methods section"
@@ -85,29 +85,48 @@ def _opening(all_facts: dict[str, str]) -> tuple[Section, Section]:
 def _imputation(result: xr.DataTree) -> list[Section]:
     (read, done), trust = _opening(facts.imputation_facts(result)), Section(_TRUST)
     read.figures["Where the gaps are."] = plots.missingness(result)
+    if "chance" in result.children.get("detection", {}):
+        caption = "The chance that a value is detected, and where each array's limit lies."
+        done.figures[caption] = plots.detection(result)
     done.figures["Some lively genes, with their gaps filled."] = plots.profiles(result)
-    model, attrs, ours = Model.from_json(result.attrs["model"]), result["imputed"].attrs, None
-    options = {name: result.attrs[name] for name in ("scale", "seed")}
+    if "absent" in result["imputed"] and result["imputed/absent"].any():
+        caption = "Some genes that are absent for a while, or from a condition."
+        done.figures[caption] = plots.profiles(result, _most_clearly_absent(result))
+    (_, model, table), attrs, ours = Reopened.of(result), result["imputed"].attrs, None
     try:
-        data = observed_course(result).to_xarray()
-        trust.table = scores = self_check(data, model, ci_prob=attrs["ci_prob"], **options)
+        scores = check_table(table, beside_baselines(model), attrs["ci_prob"], result.attrs["seed"])
     except ValueError as error:
         trust.texts.append(f"The self-check could not run. {error}")
     else:
-        ours = scores.loc[[str(model).removesuffix("()")]].iloc[0]
+        trust.table, ours = scores, scores.loc[[str(model).removesuffix("()")]].iloc[0]
         trust.texts.append(
-            f"We hid {ours['cells']:,} values that you measured, in the pattern of your real gaps, "
+            f"We hid {ours['cells']:,} values that you measured, {methods.HIDING[ours['gaps']]}, "
             f"and filled them. The typical error was {ours['rmse']:.3g} on the {attrs['scale']} "
             f"scale, and the {attrs['ci_prob']:.0%} intervals held {ours['coverage']:.1%} of them. "
-            f"The most accurate method was {scores.index[0]}. This cannot show errors from values "
-            "that are missing because they are low."
+            f"The most accurate method was {scores.index[0]}."
         )
+        if ours["gaps"] == "low":
+            trust.texts.append(
+                "For that, the curve was raised to the level of your best-measured genes. Weak "
+                "genes are often noisier, so expect their errors to be somewhat larger. The rows "
+                "marked cells are for values that were detected, and hidden at random."
+            )
         trust.figures["Error and coverage beside the usual methods."] = plots.comparison(scores)
     if model.has_leave_one_out:  # without it, this would take ten more fits
         caption = "Calibration: the closer to the dashed line, the more honest the intervals."
         trust.figures[caption] = plots.calibration(result)
     paragraph = Section(_METHODS, texts=[methods.imputation_methods(result, ours)])
     return [read, done, trust, _suspects(result), paragraph]
+
+
+def _most_clearly_absent(result: xr.DataTree) -> np.ndarray:
+    imputed = result["imputed"].to_dataset()
+    absent, seen = imputed["absent"].values, imputed["estimate"].where(~imputed["missing"])
+    rows = np.flatnonzero(absent.any(axis=1))
+    ranks = [
+        pd.Series(each[rows]).rank() for each in (seen.mean("array").values, absent.sum(axis=1))
+    ]
+    return imputed["gene"].values[rows[np.argsort(-np.minimum(*ranks))[:3]]]
 
 
 def _suspects(result: xr.DataTree) -> Section:

@@ -9,10 +9,10 @@ from bayes_lds.core.model import as_model
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability, whole_number
-from bayes_lds.io.reading import Data, InputOptions, as_course
+from bayes_lds.io.reading import Data
 from bayes_lds.mispca.model import MisPCA
 from bayes_lds.verbs.building import finish, predictions, provenance
-from bayes_lds.verbs.tables import Table
+from bayes_lds.verbs.tables import Table, TableOptions, read_course
 
 type Method = Literal["bayes", "pca", "alternating", "exact", "sequential"]
 METHODS = get_args(Method.__value__)
@@ -28,7 +28,7 @@ def align(
     ci_prob: float = 0.9,
     scale: ScaleOption = "auto",
     seed: Seed = None,
-    **options: Unpack[InputOptions],
+    **options: Unpack[TableOptions],
 ) -> xr.DataTree:
     """Estimate a common signature, and how much earlier or later each series shows it.
 
@@ -46,7 +46,7 @@ def align(
         What has a delay. By default subjects if there are several, and otherwise genes.
     restarts
         How many starts ``"alternating"`` tries.
-    ci_prob, scale, seed, times, subjects, conditions, missing
+    ci_prob, scale, seed, gaps, counts, times, subjects, conditions, missing
         As in :func:`impute`.
 
     Returns
@@ -70,10 +70,10 @@ def align(
     ci_prob = probability(ci_prob)
     restarts = whole_number(restarts, "restarts")
     seed = fix_seed(seed)
-    table = Table.prepare(as_course(data, **options), scale, as_model(model))
-    rng = np.random.default_rng(seed)
-    fit, found = model.align(table.modelled, method, over, restarts, ci_prob, rng)
+    table = Table.prepare(read_course(data, options), scale, options, as_model(model))
+    rng, lens = np.random.default_rng(seed), table.see(model)
+    fit, found = model.align(lens.course, method, over, restarts, ci_prob, rng)
     found.groups["aligned"].attrs["scale"] = str(table.scale)
     found |= Findings(attrs={"method": method}, notes=table.notes())
-    cells = Findings() if fit is None else predictions(fit, table, ci_prob)
-    return finish(provenance(model, table, seed) | cells | found)
+    cells = Findings() if fit is None else predictions(lens.wrap(fit), table, ci_prob)
+    return finish(provenance(model, table, lens, seed) | cells | found)

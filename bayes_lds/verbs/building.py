@@ -13,6 +13,7 @@ from bayes_lds.core.model import Model
 from bayes_lds.core.notes import warn
 from bayes_lds.core.posterior import Findings
 from bayes_lds.io.results import stamp
+from bayes_lds.observation.lens import Lens
 from bayes_lds.verbs.tables import Table
 
 SUMMARIES = ("estimate", "sd", "lower", "upper")
@@ -24,7 +25,7 @@ def predictions(fit: Fit, table: Table, ci_prob: float, denoise: bool = False) -
     missing = fit.course.gaps
     cells, n_unfilled = _summaries(fit, fit.predict, missing, table, ci_prob)
     counts = count_gaps(missing, n_unfilled) | {"n_arrays": missing.shape[1]}
-    cells["missing"] = (DIMS, missing)
+    cells |= {name: (DIMS, each) for name, each in ({"missing": missing} | fit.flags()).items()}
     groups = {"imputed": xr.Dataset(cells, course.coords(), attrs | counts)}
     if denoise:
         profiles = _summaries(fit, fit.denoise, np.ones_like(missing), table, ci_prob)[0]
@@ -46,7 +47,11 @@ def _summaries(
         cells, parts = Cells.where(wanted[rows], rows.start), [np.empty(0)] * len(SUMMARIES)
         if len(cells.rows):
             belief = predictor(cells)
-            parts = [inverse(belief.mean), belief.sd, *map(inverse, belief.interval(ci_prob))]
+            parts = [
+                belief.estimate(table.scale),
+                belief.sd,
+                *map(inverse, belief.interval(ci_prob)),
+            ]
         whole = tuple(frozen(np.broadcast_to(part, len(cells.rows))) for part in parts)
         put(values, (rows.start, rows.stop), *cells, whole, tables)
         return int(np.count_nonzero(np.isnan(whole[0])))
@@ -61,8 +66,13 @@ def count_gaps(missing: Bools, n_unfilled: int) -> dict[str, int]:
     return {"n_missing": int(n_missing), "n_unfilled": n_unfilled, "n_empty_genes": int(n_empty)}
 
 
-def provenance(model: Model, table: Table, seed: int) -> Findings:
-    return Findings(attrs=stamp(model, seed) | table.scale.attrs() | table.original.attrs)
+def provenance(model: Model, table: Table, lens: Lens, seed: int) -> Findings:
+    """Where a result came from, and how its values were found to have been observed."""
+    attrs = stamp(model, seed) | table.scale.attrs() | table.original.attrs
+    found = Findings(attrs=attrs | {"gaps": table.observer.gaps}) | lens.findings(table.scale)
+    if "arrays" in found.groups:
+        found.groups["arrays"].attrs["given"] = int(table.observer.size_factors is not None)
+    return found
 
 
 def finish(findings: Findings) -> xr.DataTree:

@@ -35,7 +35,7 @@ def draw(fit: Result, n_draws: int = 20, *, seed: Seed = None) -> xr.DataArray:
     (5, 1, 4)
     """
     n_draws, reopened, seed = whole_number(n_draws, "n_draws"), Reopened.of(fit), fix_seed(seed)
-    course, scale, _ = reopened.table
+    course, scale, *_ = reopened.table
     draws = reopened.restore().draw(n_draws, np.random.default_rng(seed))
     gaps = np.flatnonzero(course.gaps)
 

@@ -11,11 +11,11 @@ from bayes_lds.core.notes import convergence
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability
-from bayes_lds.io.reading import Data, InputOptions, as_course
+from bayes_lds.io.reading import Data
 from bayes_lds.lds.catalogue import LocalLevel
 from bayes_lds.mixture.model import MOST_ARRAYS, ProfileMixture
 from bayes_lds.verbs.building import finish, predictions, provenance
-from bayes_lds.verbs.tables import Table
+from bayes_lds.verbs.tables import Table, TableOptions, read_course
 
 
 def impute(
@@ -26,7 +26,7 @@ def impute(
     scale: ScaleOption = "auto",
     denoise: bool = False,
     seed: Seed = None,
-    **options: Unpack[InputOptions],
+    **options: Unpack[TableOptions],
 ) -> xr.DataTree:
     """Estimate every missing measurement, with an interval.
 
@@ -44,7 +44,15 @@ def impute(
         Also estimate the noise-free profile at every cell, as the group ``denoised``.
     seed
         Fixes the draws in the ``posterior`` group. Estimates and intervals are not random.
-    times, subjects, conditions, missing
+    gaps
+        ``"learn"``, the default, finds out whether values are missing because they are low, and if
+        so fills them low. ``"random"`` takes gaps to be unrelated to their values.
+    counts
+        Whether the values are counts, which get Poisson noise and a size factor for each array.
+        By default they are if they are whole numbers and some are near zero.
+    size_factors
+        Your own, one per array: a list, or a Series or dictionary by the arrays' names.
+    times, subjects, conditions, missing, keep
         As in :func:`read`.
 
     Returns
@@ -61,10 +69,11 @@ def impute(
     >>> fit["imputed"]["estimate"].values.round(6)
     array([[1., 2., 4.]])
     """
-    ci_prob, seed, course = probability(ci_prob), fix_seed(seed), as_course(data, **options)
+    ci_prob, seed, course = probability(ci_prob), fix_seed(seed), read_course(data, options)
     model, notes = default_model(course) if model is None else (as_model(model), [])
-    table = Table.prepare(course, scale, model)
-    fit = model.fit(table.modelled)
+    table = Table.prepare(course, scale, options, model)
+    lens = table.see(model)
+    fit = lens.wrap(model.fit(lens.course))
     found = predictions(fit, table, ci_prob, denoise)
     counts = found.groups["imputed"].attrs
     if unfilled := counts["n_unfilled"] - counts["n_empty_genes"] * counts["n_arrays"]:
@@ -75,7 +84,7 @@ def impute(
     if not model.fixes_scale:
         notes += table.notes()
     found |= Findings(fit.groups(np.random.default_rng(seed)), notes=notes)
-    return finish(provenance(model, table, seed) | convergence(fit.converged) | found)
+    return finish(found | provenance(model, table, lens, seed) | convergence(fit.converged))
 
 
 def default_model(course: TimeCourse) -> tuple[Model, list[str]]:

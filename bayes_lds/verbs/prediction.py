@@ -1,6 +1,8 @@
 """Apply a fit to other genes, or to times that were not sampled."""
 
+import json
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,11 +17,13 @@ from bayes_lds.core.posterior import Findings
 from bayes_lds.core.settings import probability
 from bayes_lds.io.cells import MissingOption
 from bayes_lds.io.headers import convert_times
-from bayes_lds.io.reading import Data, as_course, is_bare
+from bayes_lds.io.reading import Data, InputOptions, as_course, is_bare
 from bayes_lds.io.results import Result
 from bayes_lds.io.sources import orient
 from bayes_lds.verbs.building import SUMMARIES, count_gaps, finish, predictions
 from bayes_lds.verbs.tables import Reopened, Table
+
+_LEARNED = ("posterior", "fitted", "observation", "detection", "arrays")
 
 
 def predict(
@@ -74,9 +78,7 @@ def predict(
         raise ValueError(
             "times= and denoise= do not apply to a Dask-backed table; compute it first."
         )
-    learned = {
-        name: result[name].to_dataset() for name in ("posterior", "fitted") if name in result
-    }
+    learned = {name: result[name].to_dataset() for name in _LEARNED if name in result}
     kept = Findings(learned, {str(name): each for name, each in result.attrs.items()})
     return finish(kept | convergence(result.attrs["converged"]) | found)
 
@@ -89,14 +91,15 @@ def _predict(
     denoise: bool,
     missing: MissingOption,
 ) -> Findings:
-    course, scale, _ = reopened.table
+    course, scale, _, observer = reopened.table
     if data is not None:
-        course = _other_genes(data, course, missing)
-        if (course.values < scale.floor).any():
-            scale = replace(scale, floor=-np.inf)
+        course = _other_genes(data, course, _marks(reopened.table, missing))
+        outside = (course.values < scale.floor) | (course.values > scale.ceiling)
+        if outside.any() and scale.name in ("linear", "log2"):
+            scale = replace(scale, floor=-np.inf, ceiling=np.inf)
     if times is not None:
         course, reported = _with_times(course, _on_clock(times, reopened.table.original))
-    table = Table.on(course, scale)
+    table = Table.on(course, scale, observer)
     groups = predictions(reopened.restore(table), table, ci_prob, denoise).groups
     if times is not None:
         groups = {n: each.isel(array=reported, missing_dims="ignore") for n, each in groups.items()}
@@ -135,11 +138,22 @@ def _predict_lazily(
     return Findings({"imputed": xr.Dataset(dict(zip(names, parts, strict=True)), attrs=attrs)})
 
 
-def _other_genes(data: Data, fitted: TimeCourse, missing: MissingOption) -> TimeCourse:
+def _marks(fitted: Table, missing: MissingOption) -> InputOptions:
+    """A number that was data in the fit's table is so here, and one that was a gap is a gap."""
+    values = fitted.original.values
+    ends = [np.fmin.reduce(values, None), np.fmax.reduce(values, None)]
+    marks = [mark for mark, _ in json.loads(fitted.original.attrs.get("marks", "[]"))]
+    marks += (
+        [] if missing is None else [missing] if np.isscalar(missing) else list(cast(Any, missing))
+    )
+    return {"missing": marks, "keep": ends + [0.0] * fitted.observer.counts}
+
+
+def _other_genes(data: Data, fitted: TimeCourse, marks: InputOptions) -> TimeCourse:
     if is_bare(data):
-        course = as_course(data, missing=missing, times=fitted.design.times)
+        course = as_course(data, **marks | {"times": fitted.design.times})
         return replace(course, design=fitted.design, arrays=fitted.arrays)
-    course = as_course(data, missing=missing)
+    course = as_course(data, **marks)
     if course.arrays.equals(fitted.arrays) and not isinstance(data, xr.DataArray):
         return replace(course, design=fitted.design)
     times = course.design.times

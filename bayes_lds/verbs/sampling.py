@@ -13,10 +13,11 @@ from bayes_lds.core.model import Model, as_model
 from bayes_lds.core.posterior import DRAW_DIMS, Findings, Posterior, Sampling
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability, whole_number
-from bayes_lds.io.reading import Data, InputOptions, as_course
+from bayes_lds.io.reading import Data
 from bayes_lds.lds.catalogue import LocalLevel
+from bayes_lds.observation.lens import Lens
 from bayes_lds.verbs.building import finish, predictions, provenance
-from bayes_lds.verbs.tables import Table
+from bayes_lds.verbs.tables import Table, TableOptions, read_course
 
 MOST_STORED = 500_000_000  # draws x genes: 4 GB for each stored variable
 _REPLICATE_CELLS = 8_000_000
@@ -35,7 +36,7 @@ def sample(
     scale: ScaleOption = "auto",
     denoise: bool = False,
     seed: Seed = None,
-    **options: Unpack[InputOptions],
+    **options: Unpack[TableOptions],
 ) -> xr.DataTree:
     """Draw from the posterior of what the model leaves out, and impute by averaging over it.
 
@@ -55,7 +56,7 @@ def sample(
     nuts
         Always use NUTS for dynamics. By default, shared parameters with log-normal priors are drawn
         by independence Metropolis where that mixes well, which needs no compiling.
-    ci_prob, scale, denoise, seed, times, subjects, conditions, missing
+    ci_prob, scale, denoise, seed, gaps, counts, times, subjects, conditions, missing
         As in :func:`impute`.
 
     Returns
@@ -83,26 +84,29 @@ def sample(
         nuts,
         probability(ci_prob),
     )
-    course, total = as_course(data, **options), sampling.chains * sampling.draws
+    course, total = read_course(data, options), sampling.chains * sampling.draws
     if len(course.values) * total > MOST_STORED:
         raise ValueError(
             f"{total:,} draws of {len(course.values):,} genes pass the limit of {MOST_STORED:,} "
             "stored values. Take fewer draws, or use impute()."
         )
-    table = Table.prepare(course, scale, model)
-    posterior = model.sample(table.modelled, sampling)
-    found = posterior.findings | Findings(_arviz_groups(posterior, table, sampling))
-    found |= predictions(posterior.fit, table, sampling.ci_prob, denoise)
+    table = Table.prepare(course, scale, options, model)
+    lens = table.see(model)
+    posterior = model.sample(lens.course, sampling)
+    found = posterior.findings | Findings(_arviz_groups(posterior, table, lens, sampling))
+    found |= predictions(lens.wrap(posterior.fit), table, sampling.ci_prob, denoise)
     problems = diagnostics.problems(found.groups["posterior"], found.groups.get("sample_stats"))
     notes = [] if model.fixes_scale else table.notes()
     groups = posterior.fit.groups(np.random.default_rng(sampling.seed))
     found |= Findings(groups, {"converged": int(not problems)}, problems + notes)
-    return finish(provenance(model, table, sampling.seed) | found)
+    return finish(provenance(model, table, lens, sampling.seed) | found)
 
 
-def _arviz_groups(posterior: Posterior, table: Table, sampling: Sampling) -> dict[str, xr.Dataset]:
+def _arviz_groups(
+    posterior: Posterior, table: Table, lens: Lens, sampling: Sampling
+) -> dict[str, xr.Dataset]:
     """Densities and replicates on the input's scale, and labels that ArviZ can look up."""
-    course, scale, _ = table
+    course, scale, rng = table.original, table.scale, np.random.default_rng([sampling.seed, 1])
     genes, terms = _unique(course.genes), posterior.log_likelihood
     groups = {
         name: group.assign_coords(gene=genes)
@@ -110,7 +114,8 @@ def _arviz_groups(posterior: Posterior, table: Table, sampling: Sampling) -> dic
         if {"gene", "draw"} <= set(group.dims)
     }
     if posterior.scored is not None:
-        terms.values += np.where(posterior.scored, scale.log_jacobian(course.values), 0).sum(axis=1)
+        exact = posterior.scored & ~course.gaps & (not table.observer.counts)
+        terms.values += np.where(exact, scale.log_jacobian(course.values), 0).sum(axis=1)
         # A constant term breaks az.loo.
         terms = terms.assign_coords(gene=genes).isel(gene=posterior.scored.any(axis=1))
     groups["log_likelihood"] = terms.assign_coords(sampling.coords()).to_dataset(name="y")
@@ -120,7 +125,9 @@ def _arviz_groups(posterior: Posterior, table: Table, sampling: Sampling) -> dic
     kept = evenly(sampling.draws, per_chain)
     replicates = np.empty((sampling.chains, len(kept), *course.values.shape), np.float32)
     for chain, at in np.ndindex(replicates.shape[:2]):
-        new = scale.inverse(posterior.replicate(chain * sampling.draws + kept[at]))
+        new = scale.inverse(
+            lens.measure(posterior.replicate(chain * sampling.draws + kept[at]), rng)
+        )
         replicates[chain, at] = np.where(course.gaps, np.nan, new.clip(-3e38, 3e38))
     cells = {"gene": genes, "array": _unique(course.arrays), **course.design.coords()}
     return groups | {

@@ -1,6 +1,6 @@
 """A table on both of its scales: prepared from a user's data, or reopened from a result."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import xarray as xr
 
@@ -8,28 +8,80 @@ from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.fit import Fit
 from bayes_lds.core.model import Model
 from bayes_lds.core.notes import table_notes
-from bayes_lds.core.scale import Scale, ScaleOption, choose_scale
+from bayes_lds.core.scale import COUNTS, Scale, ScaleOption, choose_scale, look_like_counts
 from bayes_lds.io.migration import with_genes_from
+from bayes_lds.io.reading import Data, InputOptions, as_course, keeping_zeros
 from bayes_lds.io.results import Result, as_result, observed_course
+from bayes_lds.observation.lens import Lens
+from bayes_lds.observation.observer import GapsOption, Observer
+
+
+class TableOptions(InputOptions, total=False):
+    """Keywords that describe the data and how they were observed; ``impute`` documents them."""
+
+    gaps: GapsOption
+    counts: bool | None
+    size_factors: Any
+
+
+def read_course(data: Data, options: TableOptions) -> TimeCourse:
+    reading: Any = {
+        n: each for n, each in options.items() if n not in ("gaps", "counts", "size_factors")
+    }
+    return as_course(
+        data, **keeping_zeros(reading, options.get("counts"), options.get("size_factors"))
+    )
 
 
 class Table(NamedTuple):
     original: TimeCourse
     scale: Scale
     modelled: TimeCourse
+    observer: Observer
 
     @classmethod
-    def on(cls, course: TimeCourse, scale: Scale) -> Self:
-        return cls(course, scale, course.with_values(scale.forward(course.values)))
+    def on(cls, course: TimeCourse, scale: Scale, observer: Observer) -> Self:
+        return cls(course, scale, course.with_values(scale.forward(course.values)), observer)
 
     @classmethod
-    def prepare(cls, course: TimeCourse, option: ScaleOption, *models: Model) -> Self:
+    def prepare(
+        cls, course: TimeCourse, option: ScaleOption, options: TableOptions, *models: Model
+    ) -> Self:
         """On a scale that suits all of the models."""
+        gaps, counts, sizes = (
+            options.get("gaps", "learn"),
+            options.get("counts"),
+            options.get("size_factors"),
+        )
         fixed = any(model.fixes_scale for model in models)
-        return cls.on(course, choose_scale(course.values, option, fixed))
+        latent = any(model.takes != "measurements" for model in models)
+        if counts not in (None, True, False):
+            raise ValueError(f"counts must be True, False or None, not {counts!r}.")
+        if sizes is not None and counts is not None and not counts:
+            raise ValueError("size_factors are for counts, but counts=False.")
+        logged = option in ("auto", "log2")
+        if counts is None:
+            counts = sizes is not None or (
+                latent and logged and not fixed and look_like_counts(course.values)
+            )
+        if counts and not latent:
+            raise ValueError(
+                f"{models[0]} has no count likelihood. Leave out counts and size_factors."
+            )
+        if counts and not logged:
+            raise ValueError(
+                f"Counts are modelled by their logarithms, so scale cannot be {option!r}."
+            )
+        observer = Observer.of(course, gaps, bool(counts), sizes)
+        return cls.on(
+            course, COUNTS if counts else choose_scale(course.values, option, fixed), observer
+        )
+
+    def see(self, model: Model) -> Lens:
+        return self.observer.see(self.modelled, model)
 
     def notes(self) -> list[str]:
-        return table_notes(self.original.values, self.modelled.values)
+        return [] if self.observer.counts else table_notes(self.original.values)
 
 
 class Reopened(NamedTuple):
@@ -40,7 +92,10 @@ class Reopened(NamedTuple):
     @classmethod
     def of(cls, fit: Result) -> Self:
         result = as_result(fit)
-        table = Table.on(observed_course(result), Scale.from_attrs(result.attrs))
+        scale, arrays = Scale.from_attrs(result.attrs), _group(result, "arrays")
+        sizes = arrays["size_factor"].values if arrays.attrs.get("given") else None
+        observer = Observer(result.attrs["gaps"], scale == COUNTS, sizes)
+        table = Table.on(observed_course(result), scale, observer)
         return cls(result, Model.from_json(result.attrs["model"]), table)
 
     @property
@@ -49,7 +104,16 @@ class Reopened(NamedTuple):
 
     def restore(self, other: Table | None = None) -> Fit:
         """What was learned, applied to the result's table or to another."""
-        fitted = self.result.children.get("fitted", xr.DataTree()).to_dataset()
+        lens, latent = self.restore_apart(other)
+        return lens.wrap(latent)
+
+    def restore_apart(self, other: Table | None = None) -> tuple[Lens, Fit]:
+        fitted, stored = _group(self.result, "fitted"), _group(self.result, "observation")
         for table in filter(None, [self.table, other]):
             fitted = with_genes_from(fitted, table.modelled)
-        return self.model.restore(fitted, (other or self.table).modelled)
+        lens = self.table.observer.restore(stored, (other or self.table).modelled)
+        return lens, self.model.restore(fitted, lens.course)
+
+
+def _group(result: xr.DataTree, name: str) -> xr.Dataset:
+    return result.children.get(name, xr.DataTree()).to_dataset()

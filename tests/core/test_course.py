@@ -6,26 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import programmes, with_gaps
 
-from bayes_lds.core.course import Cells, Kind
+from bayes_lds.core.course import Cells, Sites
 from bayes_lds.core.holdout import Holdout
-from bayes_lds.core.identity import KnownGenes
+from bayes_lds.core.identity import KnownGenes, representatives
 from bayes_lds.io.reading import as_course
 
 
-def test_kinds_and_extra_variances_follow_their_cells():
+def test_sites_and_hidden_cells_follow_their_cells():
     values = np.array([[1, np.nan, 3, 4, 5], [6, 7, np.nan, 9, 10]])
-    course = as_course(values)
-    kinds = np.where(values == 7, Kind.COUNTED, course.kinds).astype(np.uint8)
-    kinds[1, 2] = Kind.UNDETECTED
-    course = replace(course, stated_kinds=kinds, extra_variance=np.arange(10.0).reshape(2, 5))
-    shown = Holdout.of(course, np.isin(np.arange(5), [2, 3])).shown
-    part = shown.take([1, 0], [1, 2, 3]).with_empty_arrays(course.design.take([0]), ["new"])
-    assert part.kinds.tolist() == [
-        [Kind.COUNTED, Kind.UNDETECTED, Kind.HIDDEN, Kind.MISSING],
-        [Kind.MISSING, Kind.HIDDEN, Kind.HIDDEN, Kind.MISSING],
-    ]
-    assert part.extra_variance.tolist() == [[6, 7, 8, 0], [1, 2, 3, 0]]
-    assert (part.gaps == (part.kinds > Kind.COUNTED)).all()
+    sites = Sites(np.nan_to_num(values, nan=-1), np.arange(10.0).reshape(2, 5))
+    shown = Holdout.of(replace(as_course(values), sites=sites), np.isin(np.arange(5), [2, 3])).shown
+    part = shown.take([1, 0], [1, 2, 3])
+    assert part.hidden.tolist() == [[False, False, True], [False, True, True]]
+    np.testing.assert_array_equal(part.sites.value, [[7, -1, np.nan], [-1, np.nan, np.nan]])
+    assert part.sites.variance.tolist() == [[6, 7, 8], [1, 2, 3]]
 
 
 @given(st.integers(0, 999), st.floats(0, 1))
@@ -47,3 +41,9 @@ def test_genes_are_known_by_name_or_value_but_a_new_measurement_is_not(rng):
         assert (known.find(labels, second[order]) == -1).mean() > 0.97
     fewer = with_gaps(first[::2], 0.3, rng)
     assert (known.find(names[::2], fewer) == np.arange(0, 300, 2)).all()
+
+
+def test_arrays_that_are_not_normalised_make_no_genes_copies(rng):
+    values = programmes(200, np.arange(30), rng) + rng.normal(0, 3, 30)
+    values[7] = values[3] + 1
+    assert np.flatnonzero(representatives(values) != np.arange(200)).tolist() == [7]

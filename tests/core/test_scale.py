@@ -52,4 +52,21 @@ def test_counts_never_come_back_negative(logs, rng):
     counts = rng.poisson(2 ** (logs - 4)) * 1.0
     fit = bl.impute(with_gaps(counts, 0.2, rng))
     assert fit["imputed"]["lower"].min() == 0 == bl.draw(fit, 3, seed=0).min()
-    assert coverage(fit, counts) == pytest.approx(0.9, abs=0.04)
+    assert coverage(fit, counts) == pytest.approx(0.92, abs=0.04)  # whole numbers overshoot
+
+
+@pytest.mark.parametrize("reads", [None, 20])
+@pytest.mark.parametrize("model", [bl.ProfileMixture(), bl.LocalLevel()], ids=str)
+def test_proportions_stay_between_zero_and_one(model, reads, logs, rng):
+    shares = 1 / (1 + np.exp(logs.mean() - logs))
+    shares = shares if reads is None else rng.binomial(reads, shares) / reads
+    fit = bl.impute(with_gaps(shares, 0.2, rng), model, denoise=True)
+    for table in (
+        fit["imputed/lower"],
+        fit["imputed/upper"],
+        fit["denoised/upper"],
+        bl.draw(fit, 3),
+    ):
+        assert 0 <= table.min() <= table.max() <= 1
+    assert fit.attrs["scale"] == "logit"
+    assert 0.86 < coverage(fit, shares) < 0.95

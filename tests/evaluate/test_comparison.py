@@ -140,5 +140,5 @@ def test_the_predictor_that_is_scored_is_the_one_that_ships(model, rng):
 def test_zero_drift_is_zero_on_any_scale(rng):
     counts = rng.poisson(rng.lognormal(5, 1.5, (400, 1)) * rng.lognormal(0, 0.2, (400, 9))) + 1
     fits = {str(m): bl.impute(counts, m) for m in (bl.LocalLevel(q=0), bl.LocalLevel())}
-    assert [each.attrs["scale"] for each in fits.values()] == ["log2", "log2"]
+    assert [each.attrs["scale"] for each in fits.values()] == ["counts", "counts"]
     assert np.ptp(bl.compare(fits)["elpd"]) < 10

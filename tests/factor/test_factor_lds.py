@@ -43,7 +43,9 @@ def test_a_genes_evidence_is_a_student_t_on_contrasts(rng):
     )
     contrasts = np.eye(7)[1:] - np.eye(7)[0]
     shape = contrasts @ (np.eye(7) + states @ np.diag([2, 0.5]) @ states.T) @ contrasts.T * 1.2 / 3
-    ours = Genes.given(y[None], States(states, np.zeros((7, 2, 2))), prior).log_evidence(prior)
+    ours = Genes.given(
+        (y[None], np.empty(0)), States(states, np.zeros((7, 2, 2))), prior
+    ).log_evidence(prior)
     assert ours[0] == pytest.approx(stats.multivariate_t(shape=shape, df=6).logpdf(contrasts @ y))
 
 

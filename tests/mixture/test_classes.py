@@ -8,7 +8,7 @@ from oracles import conditional, with_gaps
 from scipy import special, stats
 
 import bayes_lds as bl
-from bayes_lds.mixture.classes import Mixture
+from bayes_lds.mixture.classes import Mixture, Rows
 from bayes_lds.mixture.wishart import WishartPrior, invert
 
 SIZE, DF = 7, 6.0
@@ -58,14 +58,14 @@ def test_inversion(n, size, rng):
 
 def test_predictions_and_expected_scatter(mixture, rng):
     rows = with_gaps(rng.normal(size=(70, SIZE)), 0.3, rng)
-    predicted, products = mixture.predict(rows, strangers(mixture, 70))[0], 0
+    predicted, products = mixture.predict(Rows.exact(rows), strangers(mixture, 70))[0], 0
     for g, row in enumerate(rows):
         np.testing.assert_allclose(predicted[:, g, np.isnan(row)], moments(mixture, row), atol=1e-7)
         shares, means, covariances, weights = dense(mixture, row)
         ended = np.pad(means, ((0, 0), (0, 1)), constant_values=1)
         products += (shares * weights)[:, None, None] * ended[:, None] * ended[..., None]
         products[:, :-1, :-1] += shares[:, None, None] * covariances
-    expected = mixture.expect(rows, strangers(mixture, 70))
+    expected = mixture.expect(Rows.exact(rows), strangers(mixture, 70))
     np.testing.assert_allclose(expected.products, products, atol=1e-7)
 
 
@@ -74,10 +74,10 @@ def test_leaving_a_cell_out_is_hiding_it(mixture, rng):
     unsure = replace(mixture, dof=rng.uniform(20, 90, n), mean_weight=rng.uniform(3, 30, n))
     row = rng.normal(size=SIZE)
     row[[1, 4]] = np.nan
-    left_out = unsure.leave_one_out(row[None], strangers(mixture, 1))[:, 0]
+    left_out = unsure.leave_one_out(Rows.exact(row[None]), strangers(mixture, 1))[:, 0]
     for cell in np.flatnonzero(~np.isnan(row)):
         hidden = np.where(np.arange(SIZE) == cell, np.nan, row)
-        predicted = unsure.predict(hidden[None], strangers(mixture, 1))[0]
+        predicted = unsure.predict(Rows.exact(hidden[None]), strangers(mixture, 1))[0]
         np.testing.assert_allclose(left_out[:, cell], predicted[:, 0, cell], atol=1e-7)
 
 
@@ -94,8 +94,8 @@ def test_a_rows_contribution_is_taken_out_of_the_classes(mixture, rng):
         covariance=without.covariance + scatter / 30,
         mean_weight=weight,
     )
-    expected = without.leave_one_out(row, strangers(mixture, 1))
-    taken_out = including.leave_one_out(row, np.array([[direct, inherited]]))
+    expected = without.leave_one_out(Rows.exact(row), strangers(mixture, 1))
+    taken_out = including.leave_one_out(Rows.exact(row), np.array([[direct, inherited]]))
     np.testing.assert_allclose(taken_out, expected, rtol=1e-7)
 
 

@@ -153,12 +153,6 @@ def test_denoising_moves_towards_the_profile(rng):
     assert 0.85 < inside.mean() < 0.97
 
 
-def test_gaps_in_weak_genes_are_pointed_out(truth, rng):
-    censored = np.where(truth < np.quantile(truth, 0.1), np.nan, truth)
-    assert "because they are low" in bl.impute(censored, times=TIMES).attrs["notes"]
-    assert bl.impute(with_gaps(truth, 0.1, rng), times=TIMES).attrs["notes"] == ""
-
-
 def test_failure_to_converge_is_visible(truth, monkeypatch, rng):
     monkeypatch.setattr("bayes_lds.mixture.em.MOST_STEPS", 2)
     fit = bl.impute(with_gaps(truth, 0.1, rng))

@@ -41,7 +41,7 @@ def test_a_saved_result_reopens_whole_and_gives_the_same_draws(model, table, tmp
     bl.save(fit, tmp_path / "fit.nc")
     reopened = bl.load(tmp_path / "fit.nc")
     xr.testing.assert_identical(reopened, fit)
-    assert reopened.attrs["format_version"] == 2
+    assert reopened.attrs["format_version"] == 3
     assert (reopened.attrs["seed"], reopened.attrs["library_version"]) == (4, bl.__version__)
     xr.testing.assert_identical(bl.draw(tmp_path / "fit.nc", 3, seed=1), bl.draw(fit, 3, seed=1))
     assert not bl.draw(fit, 3, seed=2).equals(bl.draw(fit, 3, seed=1))

@@ -23,10 +23,12 @@ VERBS = {
 @pytest.mark.parametrize("verb", VERBS)
 def test_a_verb_warns_of_what_needs_attention_at_the_callers_line(verb, rng):
     truth = programmes(300, np.arange(12), rng)
-    censored = np.where(truth < np.quantile(truth, 0.1), np.nan, truth)
-    fit = bl.impute(censored)
-    with pytest.warns(bl.ResultWarning, match="because they are low") as caught:
-        VERBS[verb](censored, fit)
+    zeroed = np.where(
+        rng.random(truth.shape) < 0.1, 0, truth - truth.min(axis=1, keepdims=True).mean() + 3
+    )
+    fit = bl.impute(zeroed)
+    with pytest.warns(bl.ResultWarning, match="exactly 0") as caught:
+        VERBS[verb](zeroed, fit)
     assert {each.filename for each in caught if each.category is bl.ResultWarning} == {__file__}
     with warnings.catch_warnings(action="error", category=bl.ResultWarning):
         VERBS[verb](sound := with_gaps(truth, 0.1, rng), bl.impute(sound))

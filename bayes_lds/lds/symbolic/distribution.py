@@ -6,12 +6,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayes_lds.io.reading import Data, InputOptions, as_course
+from bayes_lds.core.scale import COUNTS
+from bayes_lds.io.reading import Data, InputOptions, as_course, keeping_zeros
 from bayes_lds.lds.dynamics import Dynamics
-from bayes_lds.lds.kalman import replicate
+from bayes_lds.lds.kalman import replicate, rows_of
 from bayes_lds.lds.state_space import Matrix, StateSpace
 from bayes_lds.lds.symbolic.ops import LogLikelihood
 from bayes_lds.lds.system import System
+from bayes_lds.observation.observer import GapsOption, Observer
 
 
 def Profiles(
@@ -22,6 +24,9 @@ def Profiles(
     observed: Data,
     mu: Any = 0.0,
     dims: tuple[str, str] | None = None,
+    gaps: GapsOption = "learn",
+    counts: bool = False,
+    size_factors: Any = None,
     **options: Unpack[InputOptions],
 ) -> Any:
     """Add a table of gene profiles to the current ``pm.Model``.
@@ -45,6 +50,11 @@ def Profiles(
         absorbs whatever is constant within a subject.
     dims
         Names for the two dimensions. Those the model lacks are added, with the table's labels.
+    gaps, size_factors
+        As in :func:`impute`. The detection curve is learned first, and then held fixed.
+    counts
+        Whether the table holds counts. The variable is then their log2 over the size factors, and
+        its density allows for each count's own noise.
     times, subjects, conditions, missing
         As in :func:`read`.
 
@@ -60,7 +70,10 @@ def Profiles(
     ...     q = pm.HalfNormal("q")
     ...     y = bl.Profiles("y", bl.LocalLevel(r=0.1), {"q": q}, observed=[[1.0, None, 2.0]])
     """
-    course = as_course(observed, **options)
+    course = as_course(observed, **keeping_zeros(options, counts, size_factors))
+    observer = Observer.of(course, gaps, counts or size_factors is not None, size_factors)
+    table = course.with_values(COUNTS.forward(course.values)) if observer.counts else course
+    course = observer.see(table, dynamics).course
     space, values = StateSpace(dynamics, course.design), np.array(course.values)
     batch = _check_shapes(parameters or {}, space, len(values))
     model = pm.modelcontext(None)
@@ -69,7 +82,11 @@ def Profiles(
             model.add_coord(dim, labels)
 
     def logp(value: Any, mean: Any, *matrices: Any) -> Any:
-        return log_likelihood(space, value - mean, list(matrices))
+        if course.sites is None:
+            return log_likelihood(space, value - mean, list(matrices))
+        sites, extra = np.hsplit(rows_of(course), 2)
+        moved = pt.switch(course.gaps, 0, value) + (sites - np.nan_to_num(values))
+        return log_likelihood(space, pt.concatenate([moved - mean, extra], axis=1), list(matrices))
 
     def random(mean: Any, *matrices: Any, rng: np.random.Generator, size: Any) -> Any:
         dense = (np.array(each, float, order="C") for each in matrices)

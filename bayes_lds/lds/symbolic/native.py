@@ -31,8 +31,10 @@ def _engine(d: int) -> tuple[Any, Any]:
         sizes, columns, kinds, starts, values, a, q, p, r, h, terms, errors, variances,
         da, dq, dp, dr,
     ):  # fmt: skip
-        rows, steps, series, batch, n_kinds, error_rows, n = to_fixed_tuple(carray(sizes, 7), 7)
-        observe, cells = to_fixed_tuple(carray(h, d), d), (error_rows, steps)
+        rows, width, steps, series, batch, n_kinds, n_errors, n = to_fixed_tuple(
+            carray(sizes, 8), 8
+        )
+        observe, cells = to_fixed_tuple(carray(h, d), d), (n_errors, width)
         schedule = Schedule(
             carray(columns, steps), carray(kinds, steps), carray(starts, series + 1)
         )
@@ -46,7 +48,7 @@ def _engine(d: int) -> tuple[Any, Any]:
         moments = carray(errors, cells), carray(variances, cells)
         out = Outputs(carray(terms, rows), moments[0], moments[1], adjoint, True)
         buffer = np.empty(buffer_size(schedule, system, n > 0))
-        run(carray(values, (rows, steps)), np.arange(rows), schedule, system, out, buffer)
+        run(carray(values, (rows, width)), np.arange(rows), schedule, system, out, buffer)
 
     name = f"bayes_lds_kalman_{d}"
     llvmlite.binding.add_symbol(name, engine.address)
@@ -67,9 +69,9 @@ def bodies(observe: tuple[float, ...]) -> Bodies:
 
     @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
     def call(differentiate, values, columns, kinds, starts, a, q, p, r):  # type: ignore[no-untyped-def]
-        (rows, steps), (batch, n_kinds) = values.shape, a.shape[:2]
-        n, cells = batch * differentiate, (rows * (not differentiate), steps)
-        sizes = np.array((rows, steps, len(starts) - 1, batch, n_kinds, cells[0], n))
+        (rows, width), (batch, n_kinds) = values.shape, a.shape[:2]
+        n, cells = batch * differentiate, (rows * (not differentiate), width)
+        sizes = np.array((rows, width, len(columns), len(starts) - 1, batch, n_kinds, cells[0], n))
         schedule, stack = (dense(columns), dense(kinds), dense(starts)), (n, n_kinds, d, d)
         ins = (*schedule, dense(values), dense(a), dense(q), dense(p), dense(r), np.array(observe))
         adjoint = np.zeros(stack), np.zeros(stack), np.zeros((n, d, d)), np.zeros(n)

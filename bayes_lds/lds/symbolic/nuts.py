@@ -90,7 +90,10 @@ class Sampler:
     def _starting_points(self, values: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """Near the highest mode, by the fast fits; and their guesses at the genes' likelihoods."""
         guesses = {}
-        space, rows = self.space, spread_sample(values, per_gene.POPULATION_GENES)
+        space, rows = (
+            self.space,
+            spread_sample(values[:, : len(self.space.design)], per_gene.POPULATION_GENES),
+        )
         prior = self.priors.nearest_normal()
         if self.pooling == "separate":
             points = space.scan(values, np.arange(len(values)), prior, together=False).T
