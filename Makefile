@@ -18,7 +18,7 @@ lint: $(UV)
 
 # make figures QUICK=1 is a small trial run, which writes only to folders named quick.
 figures: $(UV)
-	for study in phong_singh mispca_studies accuracy ablation low_values multiple_imputation; do \
+	for study in phong_singh mispca_studies accuracy ablation low_values observation multiple_imputation; do \
 	    QUICK=$(QUICK) $(RUN) python experiments/$$study.py || exit 1; done
 	QUICK=$(QUICK) $(RUN) python paper_figs/draw.py
 
@@ -26,6 +26,7 @@ figures: $(UV)
 benchmark: $(UV)
 	for study in kalman_speed mixture_speed alignment_speed file_speed sweep; do \
 	    $(RUN) --group peers python experiments/$$study.py || exit 1; done
+	$(RUN) python experiments/observation.py speed
 	$(UV) venv --quiet --allow-existing .peer
 	$(UV) pip install --quiet --compile-bytecode --python .peer pymc-extras nutpie
 	$(RUN) python experiments/bayes_speed.py .peer/bin/python

@@ -23,8 +23,8 @@ _OFFSETS = new_arrays.Extrapolation._offsets
 
 def as_strangers(routes):
     def standard_rows(*arguments):
-        rows, offsets, contributions = _STANDARD(*arguments)
-        return rows, offsets, [each * np.reshape(routes, (2, 1)) for each in contributions]
+        *standard, contributions = _STANDARD(*arguments)
+        return *standard, [each * np.reshape(routes, (2, 1)) for each in contributions]
 
     return [(MixtureFit, "_standard", standard_rows)]
 

@@ -9,10 +9,10 @@ from timing import DATA, extra_memory, holdout_tasks, median_seconds, publish
 import bayes_lds as bl
 
 
-def against_iterative(name, table):
+def against_iterative(name, table, repeats=3):
     with warnings.catch_warnings(action="ignore"):
-        theirs = median_seconds(lambda: IterativeImputer().fit_transform(table.to_numpy()), 3)
-    ours = median_seconds(lambda: bl.impute(table), 3)
+        theirs = median_seconds(lambda: IterativeImputer().fit_transform(table.to_numpy()), repeats)
+    ours = median_seconds(lambda: bl.impute(table), repeats)
     return {"table": name, "seconds": ours, "iterative_seconds": theirs, "speedup": theirs / ours}
 
 
