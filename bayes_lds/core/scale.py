@@ -11,7 +11,7 @@ from bayes_lds._numerics.rows import evenly, row_moments, spread_sample
 type ScaleOption = Literal["auto", "linear", "log2", "logit"]
 
 _SAMPLE_GENES = 2000
-SMALL_COUNT = 20  # a table of counts has some no larger than this; one of intensities has none
+SMALL_COUNT, _SMALL_SHARE = 20, 0.005  # counts have this share of such values, and intensities less
 _FEWEST_COUNTS, _FEWEST_PROPORTIONS = 100, 20  # values; fewer could be so by chance
 
 
@@ -74,6 +74,10 @@ class Scale:
     def from_attrs(cls, attrs: dict[Any, Any]) -> Self:
         return cls(attrs["scale"], *(float(attrs[f"scale_{name}"]) for name in _NUMBERS))
 
+    @property
+    def phrase(self) -> str:
+        return "on the table's own scale" if self.name == "linear" else f"on the {self} scale"
+
     def __str__(self) -> str:
         if self.name == "counts":
             return "log2(1 + count)"
@@ -86,16 +90,16 @@ _NUMBERS = ("offset", "floor", "ceiling")
 COUNTS = Scale("counts", 1.0, 0.0)
 
 
+def come_near_zero(positive: Floats) -> bool:
+    return bool(np.count_nonzero(positive <= SMALL_COUNT) > _SMALL_SHARE * len(positive))
+
+
 def look_like_counts(values: Floats) -> bool:
     """Whole numbers that come near zero, and vary about as much as counting must make them."""
     sample = values[evenly(len(values), _SAMPLE_GENES)]
-    if (sample % 1 > 0).any() or np.count_nonzero(sample >= 0) < _FEWEST_COUNTS:
+    if (sample[:20] % 1 > 0).any() or np.count_nonzero(sample >= 0) < _FEWEST_COUNTS:
         return False
-    if (
-        (values % 1 > 0).any()
-        or (values < 0).any()
-        or not ((values > 0) & (values <= SMALL_COUNT)).any()
-    ):
+    if not come_near_zero(sample[sample > 0]) or (values % 1 > 0).any() or (values < 0).any():
         return False
     count, level, variance = row_moments(sample)
     usable = (count > 1) & (level > 0)

@@ -18,7 +18,7 @@ _CHECKS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill gaps in rows that are genes, over features that are arrays.
 
-    A row with no values gets the arrays' medians.
+    A row with no values gets the arrays' medians, or under a detection limit their 1% quantiles.
 
     Parameters
     ----------
@@ -72,8 +72,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if np.array_equal(as_course(values).values, values) and "marks" not in self.result_.attrs:
             return values.copy()
         filled = np.asarray(verbs.predict(self.result_, values)["imputed/estimate"])
-        medians = np.nanmedian(self.result_["imputed/estimate"], axis=0)
-        return np.where(np.isnan(filled), medians, filled)
+        undetected = "detection" in self.result_ and self.result_["detection/within_slope"] > 0
+        usual = np.nanquantile(
+            self.result_["imputed/estimate"], 0.01 if undetected else 0.5, axis=0
+        )
+        return np.where(np.isnan(filled), usual, filled)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

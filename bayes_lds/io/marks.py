@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.rows import evenly, row_moments, typical_variance
-from bayes_lds.core.scale import SMALL_COUNT
+from bayes_lds.core.scale import SMALL_COUNT, come_near_zero
 
 type KeepOption = float | Iterable[float] | bool | None
 
@@ -22,7 +22,7 @@ def find_marks(values: Floats, lowest: float, highest: float, keep: KeepOption) 
     """``keep`` lists numbers that are data whatever they look like, or is True for all."""
     if keep is True or not lowest < highest:
         return []
-    kept, marks = _numbers(keep), list[float]()
+    kept, marks = as_numbers(keep), list[float]()
     sample = values[evenly(len(values), max(_SAMPLE_CELLS // values.shape[1], 20))]
     for _ in range(_MOST_CODES):
         ends = (end for end in (lowest, highest) if end not in kept)
@@ -34,7 +34,7 @@ def find_marks(values: Floats, lowest: float, highest: float, keep: KeepOption) 
     return marks + [0.0] * bool(lowest == 0 and 0 not in kept and _zeros_are_gaps(sample))
 
 
-def _numbers(keep: KeepOption) -> list[float]:
+def as_numbers(keep: KeepOption) -> list[float]:
     try:
         return (
             []
@@ -56,9 +56,15 @@ def _is_code(end: float, values: Floats, sample: Floats) -> bool:
     if len(others) < (2 if usual else _FEWEST_DISTINCT):
         return False
     low, high, many = others[0], others[-1], len(others) >= _FEWEST_DISTINCT
-    if many and end < 0 <= low and (usual or end == int(end)):  # among counts or intensities
+    if (
+        many and end < 0 <= low and (usual or end == int(end))
+    ):  # among counts or intensities, logged or not
         positive = others[others > 0]
-        if (others % 1 == 0).all() or positive[0] > SMALL_COUNT or (usual and end <= -99):
+        if (
+            (others % 1 == 0).all()
+            or positive[0] > min(SMALL_COUNT, (high - low) / 2)
+            or (usual and end <= -99)
+        ):
             return True
     distance = max(low - end, end - high)
     if distance <= (high - low) * (1 if many else 20):
@@ -75,9 +81,12 @@ def _zeros_are_gaps(sample: Floats) -> bool:
     positive = np.where(sample > 0, sample, np.nan)
     if np.count_nonzero(sample > 0) < _FEWEST_DISTINCT:
         return False
-    lowest = np.nanquantile(positive, 0.001, method="lower")
-    if lowest > SMALL_COUNT:
-        return True
+    # Counts that were scaled, as to a million, still pile up at each array's one read.
+    if np.mean((positive == np.fmin.reduce(positive, axis=0)).sum(axis=0) - 1) > 0.01 * len(sample):
+        return False
+    if not come_near_zero(values := sample[sample > 0]):
+        return bool(np.count_nonzero(sample == 0) >= np.count_nonzero(values <= SMALL_COUNT))
+    lowest = np.quantile(values, 0.001, method="lower")
     # Logarithms, with zeros left where there was nothing to take one of.
     spread = max(np.nanstd(positive), 5 * typical_variance(row_moments(positive)) ** 0.5)
     return bool(lowest > 2 * spread and len(np.unique(sample)) >= _FEWEST_DISTINCT)

@@ -13,7 +13,7 @@ from bayes_lds.core.design import Design, as_moments
 from bayes_lds.io import limits, sources
 from bayes_lds.io.cells import Missing, MissingOption, check_numbers
 from bayes_lds.io.headers import design_from_headers, refuse_renamed_repeats
-from bayes_lds.io.marks import KeepOption
+from bayes_lds.io.marks import KeepOption, as_numbers
 from bayes_lds.io.sheets import describe_arrays
 
 _LAYOUT_ATTRS = ("label_columns", "orientation", "unused_columns", "separator", "decimal", "marks")
@@ -114,6 +114,9 @@ def as_course(
     else:
         design, unit = design_from_headers(titles, times, subjects, conditions)
         attrs |= {"time_unit": unit} if unit else {}
+    if keep is None:
+        keep = json.loads(source.attrs.get("kept", "null"))
+    attrs |= {} if keep is None else {"kept": json.dumps(keep is True or as_numbers(keep))}
     values, found = check_numbers(source.values, genes, arrays, marks, keep)
     attrs |= {"marks": json.dumps(list(found.items()))} if found else {}
     return TimeCourse(frozen(values), design, genes, arrays, source.annotations, attrs)

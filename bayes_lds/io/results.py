@@ -1,6 +1,7 @@
 """Stamp, save and reopen results."""
 
 import os
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -103,4 +104,7 @@ def observed_course(result: xr.DataTree) -> TimeCourse:
             "select arrays afterwards; for predict(), include the sampled times in times=."
         )
     data = imputed["estimate"].where(~imputed["missing"]).assign_attrs(result.attrs)
-    return as_course(data, keep=True)
+    return replace(
+        course := as_course(data, keep=True),
+        attrs={n: each for n, each in course.attrs.items() if n != "kept"},
+    )

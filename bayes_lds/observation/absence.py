@@ -15,7 +15,8 @@ from bayes_lds.core.design import Design
 FALL_DF = 3.0  # so a gene that fell to the limit has on average fallen half as far again
 FEWEST_ARRAYS = 3  # in a stretch; a whole condition needs only two
 _HEAVIER = 300.0  # one stretch in so many has the heavy tail; fewer took chance runs of gaps for it
-_STEPS = np.linspace(-1.8, 5.4, 19)
+_OFTEN = 3.0  # the same, where the table shows that many genes are absent
+_STEPS = np.linspace(-1.8, 7.4, 24)  # out to 800 sds, as a steady gene's profile is very sure
 _FALLS = np.sinh(_STEPS)
 _WEIGHTS = np.cosh(_STEPS) * np.array(
     [np.exp(-(_FALLS**2) / 2), (1 + _FALLS**2 / FALL_DF) ** (-(FALL_DF + 1) / 2)]
@@ -31,20 +32,27 @@ class Absences(NamedTuple):
 
 
 def judge(
-    labels: Ints, lost: Bools, probit: Floats, shared: Floats, own: Floats, loss: float
+    labels: Ints,
+    lost: Bools,
+    probit: Floats,
+    variances: tuple[Floats, Floats],
+    loss: float,
+    often_off: Bools,
 ) -> Absences:
-    """From the mean of each cell's probit given the gene's values, and its variance's two parts."""
+    """From each cell's probit given the gene's values: its mean, and shared and own variance."""
     cells = lost & (labels >= 0)
     order = np.argsort(labels[cells], kind="stable")
     sizes = np.bincount(labels[cells])
-    probit, shared, own = (each[cells][order] for each in (probit, shared, own))
+    probit, shared, own = (each[cells][order] for each in (probit, *variances))
     chances = tilt(_FALLS[:, None] * np.sqrt(shared) - probit, own, loss).chance
     chances = (
         np.multiply.reduceat(chances, np.cumsum(sizes) - sizes, axis=1) if len(sizes) else chances
     )
     normal, heavy = _WEIGHTS @ chances / _WEIGHTS.sum(axis=1, keepdims=True)
     absent = heavy > 2 * loss**sizes
-    off = absent & (heavy - loss**sizes > _HEAVIER * (normal - loss**sizes))
+    common = np.bincount(labels[cells & often_off[:, None]], minlength=len(sizes)) > sizes / 2
+    odds = np.where(common, _OFTEN, _HEAVIER)
+    off = absent & (heavy - loss**sizes > odds * (normal - loss**sizes))
     return Absences(
         np.append(absent, False)[labels], np.append(off, False)[labels], np.append(sizes, 0)[labels]
     )

@@ -1,4 +1,4 @@
-"""The chance that a value is detected, and how it is learned by expectation propagation.
+"""The chance that a value is detected, and what it says of a gene, by expectation propagation.
 
     P(seen) = (1 - loss) Phi(intercept[array] + within (y - level) + between level + u[gene])
 
@@ -9,22 +9,21 @@ is how a strong gene can come to be undetected.
 Tables here are (array, gene), and levels count from the typical gene's.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from bayes_lds._numerics.compiled import Bools, Floats
 from bayes_lds._numerics.probit import Tilt, tilt
 from bayes_lds.observation.sketch import Beliefs, Sketch
 
 DIP = 3.0  # the mean depth of a dip, in the sketch's sds
-_DAMPING = 0.7  # all of a gene's sites move at once, so whole steps would overshoot
+DAMPING = 0.7  # all of a gene's sites move at once, so whole steps would overshoot
 _FARTHEST_SITE = 4.0  # in sds: a site that pulls must also narrow, or a vaguer model would run away
 _LEAST_PRECISION = 1e-6  # of a site, beside its cell's
-_USUAL_LOSS, _STARTING_STEPS = 0.02, 8
-_STEEPEST = 4.0  # per sd of noise; a hard limit has no finite slope, and this is as good as hard
+USUAL_LOSS, _STARTING_STEPS = 0.02, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +47,14 @@ class Curve:
         )
         outcomes, counts, line = np.array([[1.0], [-1.0]]), np.array([n_seen, n_lost]), np.zeros(2)
         for _ in range(_STARTING_STEPS):
-            _, slope, bend = tilt(outcomes * (line @ terms), 0.0, np.array([[0], [_USUAL_LOSS]]))
+            _, slope, bend = tilt(outcomes * (line @ terms), 0.0, np.array([[0], [USUAL_LOSS]]))
             information = (terms * np.sum(counts * np.abs(bend), axis=0)) @ terms.T
             information += np.diag([1, level.var()])
             line += np.linalg.solve(information, terms @ np.sum(counts * outcomes * slope, axis=0))
         steepness, seen = max(line[1], 0.01 / level.std()), detected.sum(axis=1)
         by_array = ndtri((seen + 0.5) / (seen + lost.sum(axis=1) + 1))
         by_array = (by_array - np.median(by_array)) * np.hypot(1, steepness * level.std())
-        return cls(line[0] + by_array, steepness, steepness, 0.3, _USUAL_LOSS, level.std())
+        return cls(line[0] + by_array, steepness, steepness, 0.3, USUAL_LOSS, level.std())
 
     def floor(self, probit: Floats) -> Floats:
         """The chance of missing a value whose profile is detectable: by loss, or by a drop."""
@@ -120,55 +119,6 @@ class Propagation:
         tilted = Tilt(chance, slope, bend)
         return Outcomes(beliefs, level, away, variance, probit, gene_variance, floor, tilted)
 
-    def better(self, curve: Curve, found: Outcomes) -> tuple[Curve, float]:
-        """A scoring step with the beliefs held still, and the standard error of ``within``."""
-        chance, slope, bend = found.tilt
-        by_within = slope * found.away + (slope**2 - bend) * curve.within * found.value_variance
-        # A gap's value and its gene's level are uncertain together.
-        together = bend * curve.within * ~self.known * found.beliefs.covariance[0, 0]
-        by_loss = curve.loss * (self.lost * (1 / chance - 1) - self.detected)  # by its logit
-        scores = np.array([by_within + together, slope * found.level - together, by_loss])
-        # The intercepts are eliminated first, so that the cost is linear in the arrays.
-        own, own_score = np.vecdot(slope, slope) + 1, slope.sum(axis=1)
-        cross, flat = np.vecdot(scores, slope), scores.reshape(3, -1)
-        # Weak priors: the slopes are alike, and loss is rare.
-        prior = np.array([1 / curve.between**2, 0, 1])
-        information = flat @ flat.T - (cross / own) @ cross.T + np.diag(prior)
-        information[1, 1] += found.level.var()
-        score = flat.sum(axis=1) - cross @ (own_score / own)
-        score += prior * [curve.between - curve.within, 0, 0.5 - curve.loss / _USUAL_LOSS]
-        step = np.linalg.solve(information, score)
-        step /= max(1, abs(step[2]), abs(step[1]) / (0.5 * curve.between))
-        step[0] = max(step[0], -curve.within)
-
-        steepest = _STEEPEST / np.sqrt(np.median(found.beliefs.noise[:, ::8]))
-        flatten = min(1, steepest / max(curve.within + step[0], curve.between + step[1]))
-        intercept = curve.intercept + ((own_score - step @ cross) / own).clip(-1, 1)
-
-        # What the genes' detectabilities have in common belongs to the curve.
-        precision, pull = (each.sum(axis=0) for each in self.on_gene)
-        doubt = (curve.between - curve.within) ** 2 * found.beliefs.covariance[0, 0]
-        kept = 1 / (1 + precision * (prior_variance := curve.gene_sd**2 + doubt))
-        terms = np.array([np.ones(len(kept)), found.level])
-        weighted = terms * (1 - kept)
-        common = np.linalg.solve(
-            weighted @ terms.T + np.eye(2), weighted @ (pull * kept * prior_variance)
-        )
-        self.on_gene[1] -= self.on_gene[0] * (common @ terms)
-        pull -= precision * (common @ terms)
-        excess = np.sum((pull * kept) ** 2 - precision * kept) / (
-            np.sum((precision * kept) ** 2) + 1
-        )
-        better = replace(
-            curve,
-            intercept=flatten * (intercept + common[0]),
-            within=flatten * (curve.within + step[0]),
-            between=flatten * max(curve.between + step[1] + common[1], curve.between / 3),
-            loss=float(expit(logit(curve.loss) + step[2])),
-            gene_sd=max(curve.gene_sd**2 + _DAMPING * excess, curve.gene_sd**2 / 3) ** 0.5,
-        )
-        return better, float(np.linalg.inv(information)[0, 0] ** 0.5)
-
 
 def _move(
     precision: Floats,
@@ -180,5 +130,5 @@ def _move(
 ) -> None:
     """Sites, in place, towards those that give a belief the moments that its outcome does."""
     wanted = bend / (1 - bend * variance)
-    information += _DAMPING * (wanted * mean + slope * (1 + wanted * variance) - information)
-    precision += _DAMPING * (wanted - precision)
+    information += DAMPING * (wanted * mean + slope * (1 + wanted * variance) - information)
+    precision += DAMPING * (wanted - precision)

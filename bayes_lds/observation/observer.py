@@ -12,7 +12,7 @@ from bayes_lds.core.fit import Fit
 from bayes_lds.core.model import Model
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.scale import Scale
-from bayes_lds.observation import detection, summary
+from bayes_lds.observation import detection, learning, summary
 from bayes_lds.observation.counts import Counts, Library
 from bayes_lds.observation.lens import Lens
 from bayes_lds.observation.undetected import Undetected
@@ -47,7 +47,7 @@ class Observer:
             return Counts.of(Library.learn(course, self.size_factors), course)
         if self.gaps == "random":
             return Lens(course)
-        if not (found := detection.learn(course)) or not found.curve.within:
+        if not (found := learning.learn(course)) or not found.curve.within:
             return _Random(course, found)
         lens = Undetected.of(found, course)
         return lens.completed() if model.takes == "estimates" else lens
@@ -92,7 +92,7 @@ class _Unheeded(Lens):
             "Weak genes have more gaps, so values may be missing because they are low. "
             f"{self.model} cannot allow for that, and may fill them too high. The default can."
         )
-        return Findings(notes=[note] * detection.worth_learning(self.course))
+        return Findings(notes=[note] * learning.worth_learning(self.course))
 
 
 def _size_factors(given: Any, course: TimeCourse) -> Floats:

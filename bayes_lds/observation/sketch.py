@@ -166,7 +166,11 @@ class Sketch:
 def learning_rows(values: Floats) -> Ints:
     """Genes at evenly spaced ranks of their level. One value is enough, and a wild one too much."""
     count, level, variance = row_moments(values)
-    rows = np.flatnonzero(is_ordinary(variance) | (count == 1))
+    ordinary = is_ordinary(variance)
+    low, high = np.quantile(level[ordinary], [0, 1]) if ordinary.any() else (-np.inf, np.inf)
+    rows = np.flatnonzero(
+        ordinary | ((count == 1) & (2 * low - high < level) & (level < 2 * high - low))
+    )
     most = int(
         min(np.clip(len(rows) // 3, *_LEARNING_GENES), max(_MOST_CELLS // values.shape[1], 200))
     )

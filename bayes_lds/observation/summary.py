@@ -56,9 +56,13 @@ def with_curve(detection: Detection, course: TimeCourse, scale: Scale, n_low: fl
     words = "Weak genes have more gaps, but not at their lower values, so no gap was filled low."
     if curve.within:
         share = "Nearly all" if explained > 0.95 else f"About {explained:.0%}"
+        words = f"{share} of the gaps are values too low to detect, and were filled low."
+        if (limit := np.nanmedian(limits)) > coords["value"][0]:
+            words += f" In a typical array, half of the values at {limit:.3g} are detected."
+    if detection.assumed:
         words = (
-            f"{share} of the gaps are values too low to detect, and were filled low. "
-            f"In a typical array, half of the values at {np.nanmedian(limits):.3g} are detected."
+            "Genes that are absent from a whole condition were filled below the table's lowest "
+            "value. Nothing else shows a limit of detection, so other gaps were taken as random."
         )
     if (detection.batch >= 0).any():
         words += (

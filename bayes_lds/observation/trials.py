@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.holdout import Holdout
-from bayes_lds.observation.detection import learn
+from bayes_lds.observation.learning import learn
 
 _FEWEST_GENES = 100  # from which a model could learn the curve again
 _BISECTIONS = 30
@@ -22,7 +22,7 @@ def trials_by_curve(
     The genes with the fewest gaps stand for the truth, and the curve is raised until it takes as
     large a share of their values as the table has lost. Models are not told which gaps are new.
     """
-    if (detection := learn(course)) is None or not detection.curve.within:
+    if (detection := learn(course)) is None or not detection.curve.within or detection.assumed:
         return
     curve, seen = detection.curve, detection.seen(course, slice(None))
     n_lost, varied = seen.lost.sum(axis=0), seen.detected.sum(axis=0) > 2

@@ -58,6 +58,7 @@ class Undetected(Lens):
             trend.spreads[rows] = np.sqrt(detection.sketch.usual_scale(found.beliefs.state[0]))
             softness = np.sqrt(1 + found.gene_variance)
             slope = curve.within / unit / softness
+            slope[off] *= min(curve.between / curve.within, 1)  # its level falls with it
             at = detection.origin + unit * (found.away + found.beliefs.state[0])
             offset = found.probit / softness - slope * at
             # To go undetected in n arrays, a gene must be lower than to go undetected in one.

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_lds.core.model import Model
+from bayes_lds.core.scale import Scale
 from bayes_lds.interop.frames import to_frame
 
 
@@ -45,7 +46,7 @@ def observation_facts(result: xr.DataTree) -> dict[str, str]:
     ):
         return {}
     facts = {"Gaps": result["detection"].attrs["summary"]}
-    if "absent" in result["imputed"] and (n := int(result["imputed/absent"].any("array").sum())):
+    if n := int(result["imputed/absent"].any("array").sum()):
         facts["Absent"] = (
             f"{n:,} genes have no value in a whole condition or stretch of time. They were filled "
             "low there, so those fills rest on the detection curve more than on any measurement."
@@ -57,7 +58,7 @@ def imputation_facts(result: xr.DataTree) -> dict[str, str]:
     imputed = result["imputed"].to_dataset()
     counts, facts = imputed.attrs, reading_facts(imputed["estimate"], result.attrs)
     model = Model.from_json(result.attrs["model"])
-    facts["Model"] = f"{model} on the {counts['scale']} scale"
+    facts["Model"] = f"{model} {Scale.from_attrs(result.attrs).phrase}"
     draws = result["posterior"].data_vars if "posterior" in result.children else {}
     if medians := {name: np.median(each) for name, each in draws.items() if each.ndim == 2}:
         facts["Learned"] = ", ".join(f"{name} = {each:.2g}" for name, each in medians.items())

@@ -4,6 +4,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_lds.core.model import Model
+from bayes_lds.core.scale import Scale
 
 HIDING = {
     "low": "by the learned detection curve",
@@ -22,8 +23,8 @@ def imputation_methods(result: xr.DataTree, ours: pd.Series | None) -> str:
     text = (
         f"We imputed {counts['n_missing'] - counts['n_unfilled']:,} missing values in "
         f"{imputed.sizes['gene']:,} genes and {imputed.sizes['array']:,} arrays with "
-        f"{_software(result)}. Values were modelled on the "
-        f"{counts['scale']} scale. {_observation(result)}"
+        f"{_software(result)}. Values were modelled "
+        f"{Scale.from_attrs(result.attrs).phrase}. {_observation(result)}"
     )
     if ours is not None:
         text += (
@@ -39,6 +40,8 @@ def _observation(result: xr.DataTree) -> str:
         return "Counts were taken to be Poisson about a latent rate times a size factor."
     if "observation" not in result.children:
         return "They were taken to be missing at random."
+    if result["observation"].attrs["assumed"]:
+        return "Genes absent from a whole condition were taken to lie below the lowest value."
     return (
         "The chance of detection was modelled as a probit function of the value, learned from the "
         f"table, which accounted for {result['detection/explained'].item():.0%} of the gaps."

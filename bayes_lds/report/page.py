@@ -24,6 +24,7 @@ from bayes_lds.report import facts, methods
 from bayes_lds.verbs.tables import Reopened
 
 _READING = ("Read", "Times", "Conditions", "Annotations", "Not used", "Taken as missing")
+_SHORTFALL = 0.05  # in coverage, beyond which the reader is warned
 _TRUST = "How far can I trust it?"
 _WRONG = "What looks wrong?"
 _METHODS = "For your methods section"
@@ -101,10 +102,14 @@ def _imputation(result: xr.DataTree) -> list[Section]:
         trust.table, ours = scores, scores.loc[[str(model).removesuffix("()")]].iloc[0]
         trust.texts.append(
             f"We hid {ours['cells']:,} values that you measured, {methods.HIDING[ours['gaps']]}, "
-            f"and filled them. The typical error was {ours['rmse']:.3g} on the {attrs['scale']} "
-            f"scale, and the {attrs['ci_prob']:.0%} intervals held {ours['coverage']:.1%} of them. "
+            f"and filled them. The typical error was {ours['rmse']:.3g} {table.scale.phrase}, "
+            f"and the {attrs['ci_prob']:.0%} intervals held {ours['coverage']:.1%} of them. "
             f"The most accurate method was {scores.index[0]}."
         )
+        if ours["coverage"] < attrs["ci_prob"] - _SHORTFALL:
+            trust.texts.append(
+                "So on your table the intervals are too narrow. Read them with care."
+            )
         if ours["gaps"] == "low":
             trust.texts.append(
                 "For that, the curve was raised to the level of your best-measured genes. Weak "

@@ -25,7 +25,12 @@ def predictions(fit: Fit, table: Table, ci_prob: float, denoise: bool = False) -
     missing = fit.course.gaps
     cells, n_unfilled = _summaries(fit, fit.predict, missing, table, ci_prob)
     counts = count_gaps(missing, n_unfilled) | {"n_arrays": missing.shape[1]}
-    cells |= {name: (DIMS, each) for name, each in ({"missing": missing} | fit.flags()).items()}
+    cells |= {
+        name: (DIMS, each)
+        for name, each in (
+            {"missing": missing, "absent": np.zeros(missing.shape, bool)} | fit.flags()
+        ).items()
+    }
     groups = {"imputed": xr.Dataset(cells, course.coords(), attrs | counts)}
     if denoise:
         profiles = _summaries(fit, fit.denoise, np.ones_like(missing), table, ci_prob)[0]

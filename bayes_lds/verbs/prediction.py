@@ -118,7 +118,7 @@ def _predict_lazily(
     """For a Dask-backed table: the same group, computed a chunk of genes at a time."""
     table = orient(data) if isinstance(data, xr.DataArray) else xr.DataArray(data, dims=DIMS)
     table = table.swap_dims(dict(zip(table.dims, DIMS, strict=True)))
-    names, columns = (*SUMMARIES, "missing"), table.isel(gene=0, drop=True).coords
+    names, columns = (*SUMMARIES, "missing", "absent"), table.isel(gene=0, drop=True).coords
 
     def fill(chunk: np.ndarray) -> tuple[np.ndarray, ...]:
         genes = xr.DataArray(chunk, columns, DIMS, attrs=table.attrs) if len(columns) else chunk
@@ -132,7 +132,7 @@ def _predict_lazily(
         input_core_dims=[["array"]],
         output_core_dims=[["array"]] * len(names),
         dask="parallelized",
-        output_dtypes=[float] * len(SUMMARIES) + [bool],
+        output_dtypes=[float] * len(SUMMARIES) + [bool, bool],
     )
     attrs = {"ci_prob": ci_prob, "scale": str(reopened.table.scale), "n_arrays": table.shape[1]}
     return Findings({"imputed": xr.Dataset(dict(zip(names, parts, strict=True)), attrs=attrs)})

@@ -59,6 +59,11 @@ class Table(NamedTuple):
             raise ValueError(f"counts must be True, False or None, not {counts!r}.")
         if sizes is not None and counts is not None and not counts:
             raise ValueError("size_factors are for counts, but counts=False.")
+        if sizes is not None and counts is None and (course.values % 1 > 0).any():
+            raise ValueError(
+                "size_factors are for counts, and these values are not whole. "
+                "If they are counts, pass counts=True."
+            )
         logged = option in ("auto", "log2")
         if counts is None:
             counts = sizes is not None or (

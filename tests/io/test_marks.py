@@ -19,6 +19,7 @@ def tables(rng):
         "counts": counts,
         "log counts": np.log2(counts + 0.5),
         "log1p counts": np.log2(counts + 1),
+        "shallow cpm": (few := rng.binomial(counts.astype(int), 0.1)) / few.sum(axis=0) * 1e6,
         "tpm": counts / rng.lognormal(1, 1, (200, 1)),
     }
 
@@ -50,6 +51,7 @@ def test_zeros_far_below_the_data_are_gaps(name, rng):
     fit = bl.impute(zeroed, seed=0)
     xr.testing.assert_equal(fit["imputed"], bl.impute(values, seed=0)["imputed"])
     assert not bl.impute(zeroed, keep=0)["imputed/missing"].any()
+    assert not bl.impute(bl.read(zeroed, keep=0))["imputed/missing"].any()
     row = np.flatnonzero(np.isnan(values).sum(axis=1) == 3)[:1]  # too little to judge by itself
     assert bl.predict(fit, zeroed[row])["imputed/missing"].sum() == 3
     assert bl.Imputer().fit(zeroed).transform(zeroed[row]).min() > 0

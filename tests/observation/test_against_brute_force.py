@@ -178,4 +178,4 @@ def test_a_whole_kalman_fit_matches_importance_sampling_under_the_true_curve(slo
         misses += list((imputed["estimate"].values[g, gaps] - weights @ draws) / sd)
         ratios += list(imputed["sd"].values[g, gaps] / sd)
     assert np.sqrt(np.mean(np.square(misses))) < 0.15
-    assert np.mean(ratios) == pytest.approx(1, abs=0.1)
+    assert 0.95 < np.mean(ratios) < 1.15  # the curve is learned, and allows for rare falls

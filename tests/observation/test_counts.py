@@ -79,6 +79,10 @@ def test_what_is_taken_for_counts(table, rng):
             np.rint(rng.lognormal(15, 2, (200, 1)) * rng.lognormal(0, 0.3, counts.shape)),
             False,
         ),
+        "one small intensity": (
+            np.where(np.arange(3600).reshape(200, 18), 50 * counts + 900, 12),
+            False,
+        ),
         "rounded logs": (np.rint(np.log2(counts + 40)), False),
         "normalised": (counts / 1.3, False),
         "a few numbers": (counts[:2], False),
@@ -109,6 +113,7 @@ def test_silent_genes_and_blank_arrays_stop_nothing(table, rng):
         ({"size_factors": [1, 0, 1]}, "array 1 is 0"),
         ({"size_factors": pd.Series([1, 1], [0, 1])}, "no entry for the array 2"),
         ({"size_factors": [1, 1, 1], "counts": False}, "are for counts"),
+        ({"size_factors": [1, 1, 1], "data": [1.5, 2, 3]}, "not whole"),
         ({"counts": True, "scale": "linear"}, "scale cannot be"),
         ({"counts": True, "model": bl.BPCA()}, "no count likelihood"),
         ({"counts": True, "data": [1, -2, 3]}, "cannot be negative.*column '1'"),
@@ -127,3 +132,14 @@ def test_sampling_separates_the_biological_noise_from_the_counting(rng):
     fit = bl.sample(counts, draws=100, seed=0)
     np.testing.assert_allclose([fit["posterior"][n].mean() for n in "qr"], [0.05, 0.15], rtol=0.12)
     assert not (fit["posterior_predictive/y"] % 1).any()
+
+
+def test_sparse_counts_keep_their_size_factors(rng):
+    sizes = rng.lognormal(0, 0.5, 12)
+    counts = rng.poisson(
+        sizes * rng.lognormal(-1.4, 1.4, (1000, 1)) * rng.gamma(20, 0.05, (1000, 12))
+    )
+    assert (
+        np.ptp(np.log2(bl.impute(counts, bl.LocalLevel())["arrays/size_factor"] / sizes).values)
+        < 0.5
+    )

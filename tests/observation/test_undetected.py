@@ -193,9 +193,7 @@ def test_sampling_recovers_the_variances_that_a_limit_hides(rng):
     learned, plain = (
         bl.sample(shown, gaps=gaps, draws=200, seed=0) for gaps in ("learn", "random")
     )
-    np.testing.assert_allclose(
-        [learned["posterior"][n].mean() for n in "qr"], [0.1, 0.3], rtol=0.1
-    )
+    np.testing.assert_allclose([learned["posterior"][n].mean() for n in "qr"], [0.1, 0.3], rtol=0.1)
     assert plain["posterior/q"].mean() < 0.085
     factor = bl.sample(shown[:300], bl.FactorLDS(p=2), draws=20, chains=2, seed=0)
     assert np.isfinite(factor["log_likelihood/y"]).all()
@@ -239,3 +237,32 @@ def test_the_report_shows_the_curve(fit, tmp_path):
     assert "missing at random" not in page
     with pytest.raises(ValueError, match="no detection curve"):
         bl.plots.detection(bl.impute([1.0, None, 3.0], gaps="random"))
+
+
+@pytest.mark.parametrize(("n_off", "limit"), [(300, 20), (5, 0)])
+def test_knock_outs_are_low_even_if_they_are_many_or_the_only_low_gaps(n_off, limit, rng):
+    truth, design = proteome(1000, rng, 2, ("wt", "ko"))
+    genes, knocked = np.argsort(-truth.min(axis=1))[:n_off], design["conditions"] == "ko"
+    shown = undetected(truth, limit, 2, rng, 0.02)
+    shown[np.ix_(genes, knocked)] = np.nan
+    fit = bl.impute(shown, **design)
+    assert fit["imputed/estimate"][genes, knocked].max() < 20
+    assert fit["imputed/absent"][genes, knocked].all()
+    others = np.setdiff1d(np.flatnonzero(np.isfinite(shown).any(axis=1)), genes)
+    assert abs(bias(fit.isel(gene=others), truth[others])) < 0.12
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_six_arrays_of_flat_genes_are_enough(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(22, 2.5, (3000, 1)) + rng.normal(0, 0.3, (3000, 6))
+    shown, truth = seen_genes(undetected(truth, 20.5, 2, rng), truth)
+    shown[0], shown[0, 0] = np.nan, 2e6
+    assert abs(bias(bl.impute(shown).isel(gene=slice(1, None)), truth[1:])) < 0.15
+
+
+def test_plexes_are_found_without_a_design(rng):
+    truth, _ = proteome(1500, rng)
+    lost = (rng.random((1500, 3)) < 0.15)[:, np.arange(18) // 6]
+    fit = bl.impute(np.where(lost, np.nan, undetected(truth, 19, 3, rng)))
+    assert abs(np.nanmean((fit["imputed/estimate"].values - truth)[lost & (truth > 21)])) < 0.1
