@@ -27,6 +27,7 @@ from bayes_lds.lds.state_space import LogNormal
 from bayes_lds.mispca import theory
 from bayes_lds.mispca.model import MisPCA
 from bayes_lds.mixture.model import ProfileMixture
+from bayes_lds.report.facts import summary
 from bayes_lds.verbs import align, draw, impute, log_likelihood, predict, sample, simulate
 
 __version__ = LIBRARY_VERSION
@@ -68,6 +69,7 @@ __all__ = [
     "save",
     "self_check",
     "simulate",
+    "summary",
     "suspects",
     "theory",
     "to_anndata",

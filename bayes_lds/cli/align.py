@@ -67,8 +67,7 @@ def align(
         Fixes the restarts of the alternating method.
     """
     reading, whole = reading or Reading(), output is not None and output.suffix.lower() == ".nc"
-    for path in filter(None, [output, report]):
-        check_writable(path, file, *reading.files())
+    check_writable(filter(None, [output, report]), [file, *reading.files()])
     if output and not whole:
         table_suffix(output)
     model = MisPCA(

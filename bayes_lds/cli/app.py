@@ -1,5 +1,7 @@
 """The commands, and how they fail."""
 
+import io
+import signal
 import sys
 import warnings
 
@@ -20,15 +22,25 @@ app = App(
     version=LIBRARY_VERSION,
     default_parameter=Parameter(negative=()),
     result_action="return_none",
+    suppress_keyboard_interrupt=False,
 )
 for command in (demo, impute, draw, check, align, sample, compare):
     app.command(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack Greek letters
+    # Stopping by an exception lets half-written files be removed.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings(action="ignore", category=ResultWarning):  # summaries say them
             app(arguments)
     except (ValueError, OSError, MemoryError) as error:
         errors.print(f"Error: {error}")
         sys.exit(1)
+    except KeyboardInterrupt:
+        errors.print("Stopped before the work was done.")
+        sys.exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, before)

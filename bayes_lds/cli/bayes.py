@@ -62,7 +62,7 @@ def sample(
     if output.suffix.lower() != ".nc":
         raise ValueError(f"A posterior is saved as netCDF, so {output} must end in .nc.")
     reading, model = reading or Reading(), (modelling or Modelling()).build()
-    check_writable(output, file, *reading.files())
+    check_writable([output], [file, *reading.files()])
     chosen: dict[str, Any] = {
         "draws": draws,
         "tune": tune,

@@ -1,5 +1,6 @@
 """``bayes-lds impute`` and ``bayes-lds draw``."""
 
+import re
 from pathlib import Path
 
 import xarray as xr
@@ -9,7 +10,7 @@ from bayes_lds.cli.console import print_facts, progress_bars
 from bayes_lds.cli.options import Modelling, Output, Reading
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.io.atomic import check_writable
-from bayes_lds.io.results import load, save
+from bayes_lds.io.results import as_result, save, template_of
 from bayes_lds.io.tables import table_suffix, write_tables
 from bayes_lds.report.facts import imputation_facts, note_facts
 
@@ -59,10 +60,7 @@ def impute(
     extras = ["lower", "upper"] * intervals + ["denoised"] * denoise + _draw_names(draws)
     paths = {"estimate": output} | ({} if whole else _beside(output, extras))
     reading, written = reading or Reading(), paths | ({"report": report} if report else {})
-    if len({path.resolve() for path in written.values()}) < len(written):
-        raise ValueError(f"--report {report} is also the name of an output table.")
-    for path in written.values():
-        check_writable(path, file, *reading.files())
+    check_writable(written.values(), [file, *reading.files()])
     with progress_bars():
         options = reading.options()
         result = verbs.impute(
@@ -78,13 +76,17 @@ def impute(
         if whole:
             save(result, output)
         else:
-            write_tables({path: tables[name] for name, path in paths.items()}, result.attrs)
+            write_tables(
+                {path: tables[name] for name, path in paths.items()},
+                result.attrs,
+                template_of(result),
+            )
         if report:
             from bayes_lds.report.page import write_report  # Matplotlib is slow to import
 
             write_report(result, report)
     facts = imputation_facts(result) | ({"Seed": str(result.attrs["seed"])} if draws else {})
-    print_facts(facts | {"Wrote": _listed(written)})
+    print_facts(facts | {"Wrote": _listed(written)} | ({} if whole else _older(output, paths)))
 
 
 def draw(file: Path, /, *, output: Output, draws: int = 20, seed: int | None = None) -> None:
@@ -102,14 +104,17 @@ def draw(file: Path, /, *, output: Output, draws: int = 20, seed: int | None = N
         Fixes the draws.
     """
     paths = _beside(output, _draw_names(draws))
-    for path in paths.values():
-        check_writable(path, file)
-    result = load(file)
+    check_writable(paths.values(), [file])
+    result = as_result(file)
     with progress_bars():
         completed = verbs.draw(result, draws, seed=seed)
-        write_tables(dict(zip(paths.values(), completed, strict=True)), result.attrs)
+        write_tables(
+            dict(zip(paths.values(), completed, strict=True)), result.attrs, template_of(result)
+        )
     print_facts(
-        note_facts(result) | {"Seed": str(completed.attrs["seed"]), "Wrote": _listed(paths)}
+        note_facts(result)
+        | {"Seed": str(completed.attrs["seed"]), "Wrote": _listed(paths)}
+        | _older(output, paths, "draw[0-9]+")
     )
 
 
@@ -120,6 +125,22 @@ def _draw_names(n_draws: int) -> list[str]:
 def _beside(output: Path, names: list[str]) -> dict[str, Path]:
     suffix = table_suffix(output)
     return {n: output.with_name(f"{output.name.removesuffix(suffix)}.{n}{suffix}") for n in names}
+
+
+def _older(
+    output: Path, written: dict[str, Path], kinds: str = "lower|upper|denoised|draw[0-9]+"
+) -> dict[str, str]:
+    """Side files of an earlier run, which would pass for this one's."""
+    suffix = table_suffix(output)
+    side = re.compile(
+        rf"{re.escape(output.name.removesuffix(suffix))}\.({kinds}){re.escape(suffix)}"
+    )
+    found = {
+        p.name: p
+        for p in sorted(output.parent.iterdir())
+        if side.fullmatch(p.name) and p not in written.values()
+    }
+    return {"Older files": f"{_listed(found)} remain from an earlier run"} if found else {}
 
 
 def _listed(paths: dict[str, Path]) -> str:

@@ -41,11 +41,21 @@ class Reading:
     size_factors
         For counts: one per column, separated by commas. By default they are estimated.
     samples
-        A sample sheet: a row per array, with columns time, subject and condition.
+        A sample sheet: a row per array or subject, with columns such as time, subject and condition.
+    values
+        The columns of measurements: words in their headers, such as "LFQ intensity", or a regular
+        expression. Repeat it to list whole headers.
+    names
+        The column that names the genes.
+    roles
+        What a column of a long table or sample sheet is, as in time=hpi. The roles are array, time,
+        subject, condition and ignore. May be repeated.
     transpose
         Genes are the columns.
     sheet
         The sheet of a workbook to read.
+    layer
+        The layer of an h5ad file to read.
     """
 
     times: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
@@ -57,13 +67,20 @@ class Reading:
     counts: Annotated[bool | None, Parameter(negative="--no-counts")] = None
     size_factors: str | None = None
     samples: Path | None = None
+    values: list[str] | None = None
+    names: str | None = None
+    roles: list[str] | None = None
     transpose: bool = False
     sheet: str | None = None
+    layer: str | None = None
 
     def files(self) -> list[Path]:
         return [self.samples] if self.samples else []
 
     def options(self) -> TableOptions:
+        roles = dict[str, list[str]]()
+        for role, _, header in (each.partition("=") for each in self.roles or []):
+            roles.setdefault(role, []).append(header)
         return TableOptions(
             times=split(self.times),
             subjects=split(self.subjects),
@@ -73,6 +90,10 @@ class Reading:
             samples=self.samples,
             transpose=self.transpose,
             sheet=self.sheet,
+            layer=self.layer,
+            values=self.values[0] if self.values and len(self.values) == 1 else self.values,
+            names=self.names,
+            roles=roles,
             gaps=self.gaps,
             counts=self.counts,
             size_factors=split(self.size_factors),

@@ -71,6 +71,8 @@ class TimeCourse:
         Each array's ``times``, ``subjects`` and ``conditions``.
     genes, arrays
         The labels of the rows and columns.
+    undetected
+        The gaps that the table itself marks as below the limit of detection.
     hidden
         The gaps that were seen, and are withheld so that a model can be scored on them.
     sites
@@ -87,6 +89,8 @@ class TimeCourse:
     arrays: pd.Index
     annotations: dict[str, Any] = field(default_factory=dict)  # further coordinates
     attrs: dict[str, str] = field(default_factory=dict)  # how the source was laid out
+    undetected: Bools | None = None
+    template: Any = None  # of the input table, for writing back what was set aside
     hidden: Bools | None = None
     sites: Sites | None = None
     limits: Limits | None = None
@@ -105,7 +109,7 @@ class TimeCourse:
     def with_values(self, values: Floats) -> Self:
         return self if values is self.values else replace(self, values=frozen(values))
 
-    def with_sites(self, sites: Sites, limits: Limits, trend: Trend) -> Self:
+    def with_sites(self, sites: Sites, limits: Limits, trend: Trend | None) -> Self:
         new = replace(self, sites=sites, limits=limits, trend=trend)
         vars(new).update(gaps=self.gaps, normalisation=self.normalisation)  # they still hold
         return new
@@ -133,6 +137,8 @@ class TimeCourse:
                 name: (dim, labels[rows if dim == "gene" else columns])
                 for name, (dim, labels) in self.annotations.items()
             },
+            undetected=part(self.undetected),
+            template=None,
             hidden=part(self.hidden),
             sites=self.sites and Sites(*map(part, self.sites)),
             trend=self.trend and Trend(self.trend.spreads[rows], self.trend.means[columns]),
@@ -148,6 +154,7 @@ class TimeCourse:
             design=self.design.join(design),
             arrays=pd.Index([*map(str, self.arrays), *labels], dtype=object),
             annotations={n: each for n, each in self.annotations.items() if each[0] == "gene"},
+            undetected=None if self.undetected is None else np.pad(self.undetected, widths),
         )
 
     def first_values(self) -> Bools:
@@ -163,7 +170,8 @@ class TimeCourse:
 
     def coords(self) -> dict[str, Any]:
         labels = {"gene": self.genes, "array": self.arrays}
-        return labels | self.design.coords() | self.annotations
+        marked = {} if self.undetected is None else {"undetected": (DIMS, self.undetected)}
+        return labels | self.design.coords() | self.annotations | marked
 
     def to_xarray(self) -> xr.DataArray:
         return xr.DataArray(self.values.copy(), self.coords(), DIMS, "expression", self.attrs)

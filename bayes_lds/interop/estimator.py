@@ -3,16 +3,32 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayes_lds import verbs
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds.io.headers import parse_header
 from bayes_lds.io.reading import as_course
+from bayes_lds.io.tokens import has_time
 from bayes_lds.verbs.tables import Reopened
 
 _CHECKS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+def _has_design(X: Any, times: Any) -> bool:
+    """Labels such as scikit-learn's own x0, x1 and "age" are no reason to refuse a table."""
+    if isinstance(X, xr.DataArray):
+        if "time" in X.coords:
+            return True
+        X = X.to_pandas()
+    if not isinstance(X, pd.DataFrame):
+        return False
+    try:
+        return as_course(X, times=times).values.shape == X.shape
+    except ValueError:
+        return sum(has_time(str(each)) for each in X.columns) > X.shape[1] / 2
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -23,8 +39,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     Parameters
     ----------
     model, times, subjects, conditions, scale, gaps, counts, keep
-        As in :func:`impute`. Without ``times``, a DataFrame's headers give them if they can, and
-        otherwise the features are evenly spaced.
+        As in :func:`impute`. A DataFrame's headers or a DataArray's coordinates give what is left
+        out if they can, and otherwise the features are evenly spaced.
 
     Attributes
     ----------
@@ -56,11 +72,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         values = validate_data(self, X, **_CHECKS)
         design = {"times": self.times, "subjects": self.subjects, "conditions": self.conditions}
-        headers = list(map(str, getattr(X, "columns", [])))
-        timed = sum(parse_header(each).time is not None for each in headers)
-        if self.times is None and timed > len(headers) / 2:
-            read = as_course(X, **design).design
-            design = {f"{name}s": each for name, (_, each) in read.coords().items()}
+        if _has_design(X, self.times):
+            if (course := as_course(X, **design)).values.shape != values.shape:
+                raise ValueError(
+                    "Every row must be a gene and every column an array, but bayes_lds.read finds "
+                    f"{course.values.shape} of them in this table of {values.shape}."
+                )
+            design = {f"{name}s": each for name, (_, each) in course.design.coords().items()}
         options = {name: getattr(self, name) for name in ("scale", "gaps", "counts", "keep")}
         self.result_ = verbs.impute(values, self.model, seed=0, **design, **options)
         Reopened.of(self.result_).restore()  # a baseline is refused now, not at transform()

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_lds.core.settings import Seed
-from bayes_lds.io.formats import extra
+from bayes_lds.io.extras import extra
 from bayes_lds.io.results import Result, as_result, observed_course
 from bayes_lds.verbs import draw
 

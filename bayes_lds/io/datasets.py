@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_lds.io.formats import extra
+from bayes_lds.io.extras import extra
 from bayes_lds.io.reading import read
 
 _PTEST = "https://raw.githubusercontent.com/cran/ptest/7e9599c577f9cd8486c1a8d5369f28d6d1905c96"

@@ -1,6 +1,8 @@
 """Stamp, save and reopen results."""
 
+import io
 import os
+import warnings
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +15,7 @@ from bayes_lds.core.model import Model
 from bayes_lds.io.atomic import atomically
 from bayes_lds.io.migration import FORMAT_VERSION, migrate
 from bayes_lds.io.reading import as_course
+from bayes_lds.io.template import Template
 
 LIBRARY_VERSION = version("bayes-lds")
 
@@ -44,8 +47,13 @@ def save(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
     >>> import bayes_lds as bl
     >>> bl.save(bl.impute([1.0, None, 3.0]), "fit.nc")
     """
-    with atomically(Path(path).expanduser()) as (scratch,):
-        result.to_netcdf(scratch, engine="h5netcdf")
+    if not isinstance(result, xr.DataTree | xr.Dataset | xr.DataArray):
+        raise ValueError(f"save takes a result, not a {type(result).__name__}.")
+    with atomically(Path(path).expanduser()) as (scratch,), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "coordinate .* has a space")  # load() restores those
+        # HDF5 crashes the process if a write of its own fails, as on a full disk.
+        result.to_netcdf(content := io.BytesIO(), engine="h5netcdf")
+        scratch.write_bytes(content.getvalue())
 
 
 def load(path: str | os.PathLike[str]) -> xr.DataTree:
@@ -70,16 +78,19 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
     """
     Path(path).expanduser().stat()
     try:
-        with xr.open_datatree(Path(path).expanduser(), engine="h5netcdf") as tree:
-            return as_result(tree.load())
+        tree = xr.load_datatree(Path(path).expanduser(), engine="h5netcdf")
     except OSError as error:
         raise ValueError(f"{path} is not a saved result (a netCDF file): {error}") from None
+    for node in tree.subtree:
+        if spaced := [name for name in node.data_vars if " " in str(name)]:
+            node.dataset = node.to_dataset(inherit=False).set_coords(spaced)
+    return as_result(tree) if tree.attrs.get("library") == "bayes_lds" else tree
 
 
 def as_result(result: Result) -> xr.DataTree:
     """A result or its file, checked to be one that this version understands."""
     if isinstance(result, str | os.PathLike):
-        return load(result)
+        result = load(result)
     if not isinstance(result, xr.DataTree) or result.attrs.get("library") != "bayes_lds":
         raise ValueError("Expected a whole result of bayes_lds, such as impute() returns.")
     if result.attrs["format_version"] > FORMAT_VERSION:
@@ -88,6 +99,10 @@ def as_result(result: Result) -> xr.DataTree:
             f"bayes_lds {result.attrs['library_version']}. Upgrade bayes-lds to open it."
         )
     return migrate(result)
+
+
+def template_of(result: xr.DataTree) -> Template | None:
+    return Template.from_dataset(result["source"].to_dataset()) if "source" in result else None
 
 
 def observed_course(result: xr.DataTree) -> TimeCourse:

@@ -15,6 +15,7 @@ from bayes_lds.core.scale import Scale
 from bayes_lds.observation import detection, learning, summary
 from bayes_lds.observation.counts import Counts, Library
 from bayes_lds.observation.lens import Lens
+from bayes_lds.observation.marked import Marked
 from bayes_lds.observation.undetected import Undetected
 
 type GapsOption = Literal["learn", "random"]
@@ -47,9 +48,16 @@ class Observer:
             return Counts.of(Library.learn(course, self.size_factors), course)
         if self.gaps == "random":
             return Lens(course)
-        if not (found := learning.learn(course)) or not found.curve.within:
+        if (
+            (found := learning.learn(course))
+            and found.curve.within
+            and not (found.assumed and _has_marks(course))
+        ):
+            lens = Undetected.of(found, course)
+        elif _has_marks(course):
+            lens = Marked.of_marks(course)
+        else:
             return _Random(course, found)
-        lens = Undetected.of(found, course)
         return lens.completed() if model.takes == "estimates" else lens
 
     def fit(self, model: Model, course: TimeCourse) -> Fit:
@@ -59,7 +67,8 @@ class Observer:
     def restore(self, stored: xr.Dataset, course: TimeCourse) -> Lens:
         """From a result's group ``observation``, which is empty if it has none."""
         if not stored:
-            return Lens(course)
+            marked = self.gaps == "learn" and _has_marks(course)
+            return Marked.of_marks(course) if marked else Lens(course)
         if self.counts:
             return Counts.of(Library.from_dataset(stored).on(course), course)
         return Undetected.of(detection.Detection.from_dataset(stored).on(course), course)
@@ -89,10 +98,16 @@ class _Unheeded(Lens):
 
     def findings(self, scale: Scale) -> Findings:
         note = (
-            "Weak genes have more gaps, so values may be missing because they are low. "
+            "Some values seem to be missing because they are low. "
             f"{self.model} cannot allow for that, and may fill them too high. The default can."
         )
-        return Findings(notes=[note] * learning.worth_learning(self.course))
+        return Findings(
+            notes=[note] * (_has_marks(self.course) or learning.worth_learning(self.course))
+        )
+
+
+def _has_marks(course: TimeCourse) -> bool:
+    return course.undetected is not None and bool(course.undetected.any())
 
 
 def _size_factors(given: Any, course: TimeCourse) -> Floats:

@@ -23,6 +23,17 @@ def without_curve(course: TimeCourse) -> Findings:
     return Findings({"detection": xr.Dataset(numbers, attrs={"summary": words})})
 
 
+def of_marks(course: TimeCourse, n_low: int) -> Findings:
+    words = (
+        f"{n_low:,} cells are marked as undetected, and were filled below their gene's lowest "
+        "value. Any other gaps were taken as random."
+    )
+    n_gaps = np.count_nonzero(course.gaps)
+    numbers = {"explained": n_low / max(n_gaps, 1), "loss": (n_gaps - n_low) / course.gaps.size}
+    found = xr.Dataset(dict.fromkeys(_NUMBERS, 0.0) | numbers, attrs={"summary": words})
+    return Findings({"detection": found})
+
+
 def with_curve(detection: Detection, course: TimeCourse, scale: Scale, n_low: float) -> Findings:
     curve, sketch, unit, measured = (
         detection.curve,

@@ -1,7 +1,7 @@
 """A table whose gaps are low values: what they tell a model, and what is then predicted there."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -27,16 +27,26 @@ _COST = 8  # of a cell, beside one of the Kalman smoother
 _SKETCHED_CORRELATION = 0.5
 
 
+class Tails(NamedTuple):
+    """Why else a value may be missing than by being as low as its profile."""
+
+    dip_chance: float
+    drop_chance: float
+    drop_depth: float
+    loss: float
+
+
 @dataclass(frozen=True, eq=False)
 class Undetected(Lens):
     table: TimeCourse
     limits: Limits
-    detection: Detection
+    tails: Tails
     probit: Floats  # (2, gene, array) the offset and slope of each cell's chance of detection
     sketched: Floats  # (2, gene, array) the sketch's mean and sd
     absent: Bools
     switched_off: Bools
-    n_low: float  # how many of the gaps the curve accounts for
+    detection: Detection | None = None
+    n_low: float = 0  # how many of the gaps the curve accounts for
 
     @classmethod
     @single_threaded_blas
@@ -87,12 +97,16 @@ class Undetected(Lens):
 
         n_low = sum(map_chunks(fill, shape[0], _COST * shape[1], "Weighing the gaps"))
         observed = course.with_sites(sites, limits, trend)
-        return cls(observed, course, limits, detection, probit, sketched, flags[0], flags[1], n_low)
+        tails = Tails(curve.dip_chance, curve.drop_chance, unit * curve.drop_depth, curve.loss)
+        return cls(
+            observed, course, limits, tails, probit, sketched, flags[0], flags[1], detection, n_low
+        )
 
     def wrap(self, fit: Fit) -> Fit:
         return UndetectedFit(self.table, fit, self, converged=fit.converged)
 
     def findings(self, scale: Scale) -> Findings:
+        assert self.detection is not None
         return summary.with_curve(self.detection, self.table, scale, self.n_low)
 
     def completed(self) -> Self:
@@ -107,20 +121,21 @@ class Undetected(Lens):
 
     def tilted(self, belief: StudentT, cells: Cells, heed: Bools | bool = True) -> Tilted:
         """The belief, given how each cell turned out."""
-        detection, curve, off = self.detection, self.detection.curve, self.switched_off[cells]
+        tails, off = self.tails, self.switched_off[cells]
         sign = (np.sign(self.limits.slope[cells]) + ~self.table.gaps[cells] - off) * heed
         lost, (offset, slope) = (sign < 0) & ~off, sign * self.probit[:, *cells]
-        chances = np.array([[curve.dip_chance], [curve.drop_chance]]) * lost
+        chances = np.array([[tails.dip_chance], [tails.drop_chance]]) * lost
         fallen = (offset + slope * belief.mean) / np.where(off, slope, -1)  # to reach the limit
         drop = np.where(off, np.maximum(fallen / (FALL_DF - 1), belief.sd), np.inf)
-        drop = np.minimum(drop, detection.unit * curve.drop_depth)
+        drop = np.minimum(drop, tails.drop_depth)
         depths = np.array([DIP * self.sketched[1][cells], drop])
         # The model's mean already allows for the falls that were seen.
         belief = replace(belief, mean=belief.mean + np.sum(chances * depths, axis=0))
         chances[1] += off
-        return Tilted(
-            belief, offset, slope, curve.loss * (lost & ~self.absent[cells]), chances, depths
-        )
+        at_random = lost & ~self.absent[cells]
+        if self.table.undetected is not None:
+            at_random &= ~self.table.undetected[cells]
+        return Tilted(belief, offset, slope, tails.loss * at_random, chances, depths)
 
     def sketch_at(self, cells: Cells) -> StudentT:
         mean, sd = self.sketched[:, *cells]

@@ -9,6 +9,51 @@ import xarray as xr
 from bayes_lds.core.model import Model
 from bayes_lds.core.scale import Scale
 from bayes_lds.interop.frames import to_frame
+from bayes_lds.io.reading import read
+from bayes_lds.io.results import Result, as_result, observed_course
+
+_SET_ASIDE = {
+    "unused_rows": "Rows set aside",
+    "unused_columns": "Columns set aside",
+    "unused_arrays": "Arrays set aside",
+    "unused_descriptions": "Not in the design",
+    "absent_arrays": "Only in the sheet",
+}
+
+
+def summary(result: Result | xr.DataArray) -> str:
+    """What was read and what was done, in the words that the commands print.
+
+    Parameters
+    ----------
+    result
+        From :func:`read`, :func:`impute`, :func:`sample` or :func:`align`.
+
+    Returns
+    -------
+    str
+        A line for each fact.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> print(bl.summary(bl.read([1.0, None, 3.0], times=[0, 5, 20])))
+    Read   1 genes x 3 arrays, 1 subject
+    Times  0, 5, 20
+    """
+    if isinstance(result, xr.DataArray):
+        facts = reading_facts(table := read(result, keep=True), table.attrs)
+    elif "aligned" in (result := as_result(result)):
+        facts = alignment_facts(
+            result, result["imputed"].to_dataset()["estimate"] if "imputed" in result else None
+        )
+    else:
+        observed_course(result)  # which refuses a result without data
+        facts = imputation_facts(result)
+    width = max(map(len, facts)) + 2
+    return "\n".join(
+        label.ljust(width) + text.replace("\n", "\n" + " " * width) for label, text in facts.items()
+    )
 
 
 def reading_facts(table: xr.DataArray, attrs: dict) -> dict[str, str]:
@@ -22,18 +67,27 @@ def reading_facts(table: xr.DataArray, attrs: dict) -> dict[str, str]:
     }
     if len(conditions := dict.fromkeys(table["condition"].values)) > 1:
         facts["Conditions"] = ", ".join(conditions)
+    if len(names := dict.fromkeys(table["subject"].values)) > 1:
+        facts["Subjects"] = _some(list(names))
     labels = json.loads(attrs.get("label_columns", "[]"))
     kept = [header for _, header, name in labels if name != "gene"]
     if kept and "orientation" not in attrs:
-        facts["Annotations"] = ", ".join(kept)
-    if "unused_columns" in attrs:
-        facts["Not used"] = attrs["unused_columns"]
+        facts["Annotations"] = _some(kept)
+    if "layout" in attrs:
+        named = {name: header for _, header, name in labels}
+        values = named.get("value") or f"{table['array'].values[0]} and the like"
+        facts["Layout"] = (
+            f"{attrs['layout']}, with names from {named['gene']} and values from {values}"
+        )
+    facts |= {label: attrs[name] for name, label in _SET_ASIDE.items() if name in attrs}
     if marks := json.loads(attrs.get("marks", "[]")):
         listed = " and ".join(f"{mark:g} ({count:,} cells)" for mark, count in marks)
-        facts["Taken as missing"] = (
-            f"{listed}, far outside the other values; --keep or keep= undoes this"
-        )
+        facts["Taken as missing"] = f"{listed}; --keep or keep= undoes this"
     return facts
+
+
+def _some(labels: list[str]) -> str:
+    return ", ".join(labels[:20]) + f" and {len(labels) - 20} more" * (len(labels) > 20)
 
 
 def observation_facts(result: xr.DataTree) -> dict[str, str]:
@@ -72,8 +126,9 @@ def imputation_facts(result: xr.DataTree) -> dict[str, str]:
     return facts | note_facts(result)
 
 
-def alignment_facts(result: xr.DataTree, table: xr.DataArray) -> dict[str, str]:
-    aligned, facts = result["aligned"].to_dataset(), reading_facts(table, result.attrs)
+def alignment_facts(result: xr.DataTree, table: xr.DataArray | None) -> dict[str, str]:
+    aligned = result["aligned"].to_dataset()
+    facts = {} if table is None else reading_facts(table, result.attrs)
     facts["Model"] = (
         f"{Model.from_json(result.attrs['model'])} by {result.attrs['method']}, on the "
         f"{aligned.attrs['scale']} scale"

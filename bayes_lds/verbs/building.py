@@ -75,6 +75,8 @@ def provenance(model: Model, table: Table, lens: Lens, seed: int) -> Findings:
     """Where a result came from, and how its values were found to have been observed."""
     attrs = stamp(model, seed) | table.scale.attrs() | table.original.attrs
     found = Findings(attrs=attrs | {"gaps": table.observer.gaps}) | lens.findings(table.scale)
+    if table.original.template:
+        found.groups["source"] = table.original.template.to_dataset()
     if "arrays" in found.groups:
         found.groups["arrays"].attrs["given"] = int(table.observer.size_factors is not None)
     return found

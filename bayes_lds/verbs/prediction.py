@@ -15,11 +15,11 @@ from bayes_lds.core.design import Design, as_moments, in_hours
 from bayes_lds.core.notes import convergence
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.settings import probability
-from bayes_lds.io.cells import MissingOption
-from bayes_lds.io.headers import convert_times
+from bayes_lds.io.layout.cells import MissingOption
+from bayes_lds.io.layout.sources import orient
 from bayes_lds.io.reading import Data, InputOptions, as_course, is_bare
 from bayes_lds.io.results import Result
-from bayes_lds.io.sources import orient
+from bayes_lds.io.units import convert_times
 from bayes_lds.verbs.building import SUMMARIES, count_gaps, finish, predictions
 from bayes_lds.verbs.tables import Reopened, Table
 

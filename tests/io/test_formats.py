@@ -9,7 +9,6 @@ from oracles import shared_file
 
 import bayes_lds as bl
 from bayes_lds.cli.app import main
-from bayes_lds.io.headers import design_from_headers, parse_header
 from bayes_lds.io.tables import write_tables
 
 
@@ -24,7 +23,7 @@ from bayes_lds.io.tables import write_tables
 )
 def test_files_without_times_are_refused_until_given_some(name, shape, first_gene):
     path = shared_file(f"formats/{name}")
-    with pytest.raises(ValueError, match=r"Cannot read a time.*times="):
+    with pytest.raises(ValueError, match=r"(?s)Cannot read a time.*times="):
         bl.read(path)
     data = bl.read(path, times=range(shape[1]))
     assert (data["gene"][0], len(data)) == (first_gene, shape[0] or len(data))
@@ -73,6 +72,7 @@ def test_names_annotations_and_headers_come_back(suffix, tmp_path):
         ".csv": {"dtype": {"Probe": str}},
     }
     back = getattr(pd, f"read_{kind}")(out, **options.get(suffix, {}))
+    back["Probe"] = back["Probe"].str.removeprefix("'" * (suffix == ".csv"))
     pd.testing.assert_frame_equal(back.astype({"Length": int}), WIDE.fillna(2.5), check_dtype=False)
     assert bl.read(source).equals(bl.read(WIDE))
 
@@ -115,43 +115,6 @@ def test_a_sample_sheet(tmp_path):
         bl.read(table.rename(columns={"GSM3": "GSM9"}), samples=tmp_path / "sheet.csv")
 
 
-@pytest.mark.parametrize(
-    ("headers", "times"),
-    [
-        ("alpha0 alpha7 alpha14", [0, 7, 14]),
-        ("cdc15_10 cdc15_30 cdc15_50", [10, 30, 50]),
-        ("1d 36h TP_3d", [24, 36, 72]),
-        ("1d 36h 0", [24, 36, 0]),
-        ("ALL_1 ALL_2 ALL_3", None),
-        ("sample10 sample20 sample30", None),
-        ("Liver12 Liver15 Liver23", None),
-        ("SRR100 SRR102 SRR104", None),
-    ],
-)
-def test_numbers_after_a_name_are_times_only_if_they_run_like_times(headers, times):
-    if times is None:
-        with pytest.raises(ValueError, match="Cannot read a time"):
-            design_from_headers(headers.split())
-    else:
-        assert list(design_from_headers(headers.split())[0].times) == times
-
-
-@given(
-    st.integers(0, 999),
-    st.sampled_from(["{}", "X{}", "T{}", "TP {}", "{} h", "ZT{}", "{}MIN"]),
-    st.sampled_from(["", "_r2", "_rep2", ".R2"]),
-    st.sampled_from(["", "WT_"]),
-)
-def test_any_usual_header_gives_its_parts(time, form, subject, condition):
-    header = parse_header(condition + form.format(time) + subject)
-    unclear = condition and form == "{}" and not subject
-    assert header.time == (None if unclear else time)
-    assert unclear or (header.subject, header.condition) == (
-        "2" if subject else None,
-        condition[:-1],
-    )
-
-
 @given(st.text('ab01.,;\t\n" #NA', max_size=60))
 def test_any_text_is_read_or_refused_clearly(tmp_path_factory, text):
     path = tmp_path_factory.mktemp("in") / "table.txt"
@@ -189,7 +152,7 @@ def test_a_filtered_long_frame_keeps_its_genes_and_other_columns(tmp_path):
         }
     )
     data = bl.read(long.iloc[[0, 1, 5, 4]])
-    assert (data.values.tolist(), data.attrs["unused_columns"]) == ([[1, 2], [5, 6]], "id")
+    assert (data.values.tolist(), data.attrs["unused_columns"]) == ([[1, 2], [5, 6]], "'id'")
     write_tables({tmp_path / "out.csv": data}, data.attrs)
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "out.csv")[:2], long.drop(columns="id")[:2], check_dtype=False

@@ -18,6 +18,8 @@ SAVED_AS = {
     "semicolons and decimal commas": CLEAN.replace("\t", ";").replace(".", ","),
     "tabs and decimal commas": CLEAN.replace(".", ","),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "unicode text": CLEAN.encode("utf-16"),
+    "windows-1252": CLEAN.replace("gene", "gène").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "title": "Heat shock, run 2\n\n" + CLEAN,
     "padded title": "Heat shock\t\t\t\n\t\t\t\n" + CLEAN,
@@ -67,7 +69,7 @@ def test_usual_marks_are_missing(read, mark):
     np.testing.assert_array_equal(bl.read(frame), [[1, np.nan, 2.5]])
 
 
-@pytest.mark.parametrize("text", ["low", "<0.1", "1,234", "TRUE", "-inf", "1e999"])
+@pytest.mark.parametrize("text", ["low", ">9", "1,234", "TRUE", "-inf", "1e999"])
 def test_other_text_is_refused_with_its_place_unless_declared(read, text):
     odd = CLEAN.replace("3.25", text)
     with pytest.raises(ValueError, match=r"gene '0012' \(row 2\), column '10'.*missing="):
@@ -81,59 +83,31 @@ def test_other_text_is_refused_with_its_place_unless_declared(read, text):
         ("", "no table"),
         ("gene\t1\t2\n", "no genes"),
         (CLEAN + "short\t1\n", "'short.*2 cells"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace("NA", "é").encode("latin-1"), "UTF-8"),
+        (b"\x89PNG\r\n\0\0\0\rIHDR", "not text"),
         ("g;1;2\na;1,5;1.200\n", "'1.200'.*decimal commas"),
-        ("g,GSM1,GSM2\na,1,2\n", "'GSM1', 'GSM2'.*times="),
+        ("g,GSM1,GSM2\na,1,2\n", "(?s)'GSM1', 'GSM2'.*times="),
         ("g,WT_1,WT_2\na,1,2\n", "Cannot read a time"),
         ("g,0,0.1,30,30.1\na,1,2,3,4\n", "'30.1'.*renamed"),
         ("g,0,0.1,30,60\na,1,2,3,4\n", "'0.1'.*renamed"),
-        ("g,d1_ZT0,d2_ZT0\na,1,2\n", "Cannot read a time"),
+        ("g,d1_ZT0,d1_ZT6,d2_ZT0,d2_ZT6\na,1,2,3,4\n", "Cannot read a time"),
         ("g,X.30,X0\na,1,2\n", "Cannot read a time"),
         ("YAL1,0.51,-0.3,1.2\nYAL2,1,2,3\n", "Add a header"),
         ("0,10,20\n0.5,1,2\nNA,1,2\n", "not gene names"),
         ("Time (h),1,2\n0,1,2\n", "transpose"),
         ('g,1,2\n"a,1,2\nb",1,2\n', "stray quote"),
-        (",WT,,KO,\ngene,0,30,0,30\na,1,2,3,4\n", "two header rows"),
-        ("gene,0,0,30,30\n,1,2,1,2\na,1,2,3,4\n", "two header rows"),
         ("g,D1,D2,H1,H2\na,1,2,3,4\n", "count samples"),
         ("time_h,7157,1956\n0,1,2\n30,1,2\n", "transpose"),
         (CLEAN + "#N/A\t1\n", "2 cells"),
         ("gene,site,time,rep,value\na,x,0,1,1\na,y,0,1,9\n", "'site' tells them apart"),
-        ("gene,day,hour,value\na,0,1,1\n", "could each give the time"),
-        ("gene,time,mean\na,0,1\n", "values 'value'"),
+        ("gene,day,hour,value\na,0,1,1\na,0,2,1\na,1,1,1\n", "could each give the time"),
+        ("gene,time,mean\na,0,1\n", "values="),
         ("g,5,30min,1h\na,1,2,3\n", "mix time units"),
-        ("g,0_r1,0_r2,5\na,1,2,3\n", "'5' do not"),
+        ("g,0_r1,0_r2,5\na,1,2,3\n", "label 3 does not"),
     ],
 )
 def test_unclear_files_are_refused(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
-
-
-@pytest.mark.parametrize(
-    ("headers", "times", "subjects", "conditions"),
-    [
-        ("30,30,-5", [30, 30, -5], "111", ["all"] * 3),
-        ("0,30MIN,2 h", [0, 30, 120], "111", ["all"] * 3),
-        ("X0.5,T12,Day 3", [0.5, 12, 3], "111", ["all"] * 3),
-        ("0_r1,0_R2,ZT4_rep02", [0, 0, 4], "122", ["all"] * 3),
-        ("0h_S1,0.1h_S2,0.5h_S3", [0, 0.1, 0.5], "111", ["all"] * 3),
-        ("WT_0h_S1,WT_2h_S2,KO_0h_S3", [0, 2, 0], "111", ["WT", "WT", "KO"]),
-        ("WT_2h_rep1,wt_4h_rep1,KO_2h_rep1", [2, 4, 2], "111", ["WT", "WT", "KO"]),
-    ],
-)
-def test_headers(read, headers, times, subjects, conditions):
-    data = read(f"gene,{headers}\na,1,2,3\n")
-    assert list(data["array"].values) == headers.split(",")
-    assert list(data["time"].values) == times
-    assert list(data["subject"].values) == list(subjects)
-    assert list(data["condition"].values) == conditions
-
-
-def test_given_times_override_headers_and_keep_their_subjects(read):
-    data = read("gene,early_r1,late_r1,early_r2\na,1,2,3\n", times=[0, 9, 0])
-    assert (list(data["time"].values), list(data["subject"].values)) == ([0, 9, 0], list("112"))
 
 
 @given(

@@ -1,0 +1,1 @@
+"""From the arrays' labels to their times, subjects and conditions."""

@@ -1,0 +1,201 @@
+"""One design from all that speaks of it: keywords, then a sheet, then metadata, then headers."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_lds.core.design import Design, as_moments
+from bayes_lds.io.design.factors import Factors, determines
+from bayes_lds.io.design.headers import Ambiguous, Reading, factors_beside, read_labels
+from bayes_lds.io.design.roles import Columns
+from bayes_lds.io.grid.table import Described
+from bayes_lds.io.layout.source import Source, Stated
+from bayes_lds.io.units import Unclear
+from bayes_lds.io.words import COVARIATE, is_named, option, plain, role_of, show
+
+_MOST_SHEET_ROWS = 60
+_NO_FACTORS = Factors(None, None)
+
+
+class Resolved(NamedTuple):
+    design: Design
+    attrs: dict[str, str]
+    unused: Described  # the columns that describe arrays, and are no part of the design
+
+
+def resolve(
+    source: Source, stated: Stated, given: dict[str, Any], listed: Described | None
+) -> Resolved:
+    """``given`` holds the keywords by role, and ``listed`` the sheet's columns in the arrays' order."""
+    n_arrays = source.values.shape[1]
+    arrays = list(range(n_arrays) if source.arrays is None else source.arrays)
+    own = Columns(source.described, "the table", stated, "orientation" in source.attrs)
+    sheet = Columns(listed or {}, "the sample sheet", stated, True)
+    reading, timed_by, time_column = _times(source, arrays, given, sheet, own)
+    attrs = {"time_unit": reading.unit} if reading.unit else {}
+    if (moments := as_moments(reading.times)) is not None:
+        attrs = {"time_unit": "h"} | (
+            {"time_origin": moments.min().isoformat()} if moments.dtype.kind == "M" else {}
+        )
+    times = Design.of(
+        reading.times if moments is None else moments, n_arrays=n_arrays
+    ).times.tolist()
+
+    used = {(timed_by, time_column)}
+    chosen = {role: given.get(role) for role in ("subject", "condition")}
+    for columns in (sheet, own):
+        found = (
+            columns.subjects(),
+            columns.conditions(times, time_column if columns.source == timed_by else None),
+        )
+        for role, (labels, headers) in zip(chosen, found, strict=True):
+            # Software writes a default such as "Not Defined", which must not hide the runs' names.
+            if (
+                chosen[role] is None
+                and labels
+                and (
+                    columns is sheet
+                    or len(set(labels)) > 1
+                    or not source.titles
+                    or not source.attrs.get("layout")
+                )
+            ):
+                chosen[role], used = labels, used | {(columns.source, each) for each in headers}
+            elif chosen[role] is None and columns is own:
+                chosen[role] = source.known.get(role)
+    if any(each is None for each in chosen.values()):
+        factors = reading.factors
+        if source.titles and (timed_by != "headers") and not any(factors):
+            factors = factors_beside(source.titles, times)
+        chosen = _completed(chosen, factors)
+    design = Design.of(times, chosen["subject"], chosen["condition"], n_arrays)
+
+    unused: Described = {}
+    for columns in (own, sheet):
+        rest = {h: each for h, each in columns.cells.items() if (columns.source, h) not in used}
+        if "condition" not in given and (columns is sheet or listed is None):
+            _refuse_hidden_factors(columns, rest, design)
+        unused |= rest
+    return Resolved(design, attrs, unused)
+
+
+def _completed(chosen: dict[str, Any], factors: Factors) -> dict[str, Any]:
+    """What labels say fills in the rest, unless it only repeats what was chosen for the other role."""
+    filled = dict(chosen)
+    for role, other, labels in (
+        ("subject", "condition", factors.subjects),
+        ("condition", "subject", factors.conditions),
+    ):
+        known = chosen[other]
+        repeats = (
+            labels
+            and known is not None
+            and len(known) == len(labels)
+            and len(set(labels)) > 1
+            and determines(list(known), labels)
+        )
+        if chosen[role] is None and not (repeats and determines(labels or [], list(known))):
+            filled[role] = labels
+    return filled
+
+
+def _times(
+    source: Source, arrays: list[Any], given: dict[str, Any], sheet: Columns, own: Columns
+) -> tuple[Reading, str, str | None]:
+    """The reading, and the source and column that gave it."""
+    if "time" in given:
+        return Reading(given["time"], None, _NO_FACTORS), "keywords", None
+    for columns in (sheet, own):
+        if columns is own and "time" in source.known:
+            return Reading(source.known["time"], None, _NO_FACTORS), "coordinates", None
+        if (header := columns.time_column()) is None:
+            continue
+        try:
+            return columns.read_times(header, arrays), columns.source, header
+        except Unclear as reason:
+            if (columns.strict and role_of(header) != "condition") or not source.titles:
+                raise ValueError(
+                    f"Cannot read the times in column {header!r} of {columns.source} "
+                    f"({show(list(dict.fromkeys(columns.cells[header])))}): {reason}. Write each like "
+                    "'30', '30min' or '2026-03-01'."
+                ) from None
+    if source.titles is None:
+        return Reading(np.arange(len(arrays)), None, _NO_FACTORS), "positions", None
+    settled = any(
+        role in given or sheet.named(role) or own.named(role) for role in ("subject", "condition")
+    )
+    try:
+        return read_labels(source.titles, strict=not settled), "headers", None
+    except Unclear as reason:
+        raise ValueError(_refusal(source, arrays, reason, [*sheet.cells, *own.cells])) from None
+
+
+def _refusal(source: Source, arrays: list[Any], reason: Unclear, columns: list[str]) -> str:
+    readings = reason.readings if isinstance(reason, Ambiguous) else []
+    kind = "arrays' names" if "orientation" in source.attrs else "column headers"
+    lines = [
+        f"Cannot read a time, subject and condition from the {kind} {show(source.titles or [], 6)}: {reason}."
+    ]
+    for number, (times, _, (subjects, conditions)) in enumerate(readings, 1):
+        parts = {"times": times, "subjects": subjects or ["1"], "conditions": conditions or ["all"]}
+        listed = (
+            f"{name} {show([f'{e:g}' if isinstance(e, float) else e for e in dict.fromkeys(each)], 6)}"
+            for name, each in parts.items()
+        )
+        lines.append(f"  Reading {number}: {'; '.join(listed)}")
+    if columns:
+        lines.append(
+            f"If one of {show(columns)} holds the times, name it with {option('roles', "{'time': ...}")}."
+        )
+    lines.append(
+        f"Give one time per array with {option('times')}, or complete the sample sheet below and "
+        f"give its file with {option('samples')}. Leave out of it any column that is no array."
+        + f" If genes are the columns, pass {option('transpose', 'True')}."
+        * (not readings and "orientation" not in source.attrs)
+    )
+    return "\n".join([*lines, "", _blank_sheet(arrays, readings[0] if readings else None)])
+
+
+def _blank_sheet(arrays: Sequence[Any], guess: Reading | None) -> str:
+    blank, text = [""] * len(arrays), io.StringIO()
+    times = (
+        [f"{t:g}{guess.unit or ''}" if isinstance(t, float) else t for t in guess.times]
+        if guess
+        else blank
+    )
+    rows = list(
+        zip(
+            arrays,
+            times,
+            *(each or blank for each in (guess.factors if guess else _NO_FACTORS)),
+            strict=True,
+        )
+    )
+    csv.writer(text, lineterminator="\n").writerows(
+        [("sample", "time", "subject", "condition"), *rows[:_MOST_SHEET_ROWS]]
+    )
+    return text.getvalue() + f"(and {len(rows) - _MOST_SHEET_ROWS} more)" * (
+        len(rows) > _MOST_SHEET_ROWS
+    )
+
+
+def _refuse_hidden_factors(columns: Columns, unused: Described, design: Design) -> None:
+    """A column that splits would-be replicates into a few groups may well be a condition."""
+    states = design.states.tolist()
+    for header, cells in unused.items():
+        harmless = (
+            columns.stated.role_of(header)
+            or role_of(header) in ("array", "subject")
+            or is_named(header, COVARIATE)
+            or not plain(header)
+        )
+        if not harmless and len(set(cells)) <= len(cells) / 2 and not determines(states, cells):
+            raise ValueError(
+                f"In {columns.source}, {header!r} ({show(list(dict.fromkeys(cells)), 4)}) tells apart "
+                "arrays that would otherwise be replicates. Say whether it is a condition, the "
+                f"subject or to be ignored, as in roles={{'condition': {[*columns.named('condition'), header]!r}}} "
+                f"or roles={{'ignore': {header!r}}} (--roles ignore={header!r} on the command line)."
+            )

@@ -1,0 +1,1 @@
+"""From bytes to a grid of cells. Nothing here knows what a row or a column means."""

@@ -1,0 +1,201 @@
+"""A table with a gene in each row and an array in each column."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayes_lds.io import limits
+from bayes_lds.io.grid.table import Grid
+from bayes_lds.io.layout import known
+from bayes_lds.io.layout.cells import decimal_mark, parse_columns
+from bayes_lds.io.layout.columns import has_fractions, is_label, share_of_numbers, statistics
+from bayes_lds.io.layout.known import Layout
+from bayes_lds.io.layout.source import Source, Stated, as_index, coordinate_names, label_columns
+from bayes_lds.io.template import Template, positions
+from bayes_lds.io.tokens import has_time, tokens_of
+from bayes_lds.io.words import GENE, is_named, option, show
+
+
+def read_wide(whole: Grid, layouts: list[Layout], stated: Stated) -> Source:
+    headers = whole.headers
+    layout, family = _family(whole, layouts, stated)
+    missing = stated.missing.with_texts(each for one in layouts for each in one.missing)
+    body = whole.rows(np.arange(len(whole)) >= whole.preamble)
+    if not len(body):
+        raise ValueError("there is a header but no genes under it.")
+    texts = {
+        k
+        for k in range(len(headers))
+        if k not in family and share_of_numbers(body, k, missing) < 0.5
+    }
+    names_at = _names_column(body, layouts if 0 not in texts else [layout], stated, texts, family)
+    titles = family or _numeric_columns(body, layouts, names_at, texts)
+    titles = _listed(
+        whole, {k: each for k, each in titles.items() if k != names_at}, names_at, stated
+    )
+    if not (arrays := list(titles)):
+        raise ValueError(f"found no column of numbers among {show(headers)}.")
+    aside, rows_named = known.rows_aside(whole, names_at, layouts)
+    grid = whole.rows(~aside)
+    genes = as_index(grid.labels(names_at))
+    limits.check_shape(len(genes), len(arrays))
+    _refuse_misplaced_labels(headers[names_at], genes, [headers[k] for k in arrays])
+    decimal = decimal_mark(grid, arrays)
+    values, undetected = parse_columns(
+        grid, arrays, genes, missing, decimal, np.flatnonzero(~aside)
+    )
+
+    others = [k for k in range(len(headers)) if k != names_at and k not in titles]
+    wanted = (
+        known.matching(layout.notes, headers)
+        if layout.notes
+        else texts | {k for k in others if is_label(headers[k])}
+    )
+    notes, unused = (
+        [k for k in others if k in wanted],
+        [headers[k] for k in others if k not in wanted],
+    )
+    safe = coordinate_names(headers)
+    attrs = {"separator": grid.separator, "decimal": decimal, "unused_rows": rows_named}
+    attrs |= {"layout": layout.name, "unused_columns": show(unused, 6)}
+    attrs |= label_columns(headers, {names_at: "gene"} | {k: safe[k] for k in notes})
+    template = Template(
+        headers,
+        whole.columns,
+        positions(~aside),
+        positions(np.isin(range(len(headers)), arrays)),
+        names_at,
+    )
+    return Source(
+        values,
+        genes,
+        as_index([headers[k] for k in arrays]),
+        list(titles.values()),
+        {name: [each[k] for k in arrays] for name, each in grid.described.items()},
+        annotations={safe[k]: ("gene", grid.labels(k)) for k in notes},
+        attrs={name: each for name, each in attrs.items() if each},
+        undetected=undetected,
+        zero_is_missing=any(0 in each.missing for each in layouts)
+        and not any(re.search(r"(?i)count|peptides", headers[k]) for k in arrays),
+        template=template if unused or aside.any() else None,
+    )
+
+
+def _family(grid: Grid, layouts: list[Layout], stated: Stated) -> tuple[Layout, dict[int, str]]:
+    """The columns that the user, the layout or the format says are measurements, with titles."""
+    allowed = set(grid.measured or range(len(grid.headers)))
+    layout, family = next((each for each in layouts if not each.values), Layout()), dict[int, str]()
+    for each in layouts:
+        headers = [h if k in allowed else "" for k, h in enumerate(grid.headers)]
+        if not family and (family := known.best(each.values, headers)):
+            layout = each
+    # Perseus says which columns are measured, and the user may have renamed some of them.
+    if grid.measured and len(family) < len(allowed) / 3:
+        family = {k: grid.headers[k] for k in grid.measured}
+    if chosen := stated.values_at(grid.headers):
+        family = {k: family.get(k, title) for k, title in chosen.items()}
+    return layout, {
+        k: grid.titles[k] or title if grid.titles else title for k, title in family.items()
+    }
+
+
+def _names_column(
+    grid: Grid, layouts: list[Layout], stated: Stated, texts: set[int], family: dict[int, str]
+) -> int:
+    headers = grid.headers
+    for given in (stated.names_at(headers), grid.names_at):
+        if given is not None:
+            return given
+    for layout in layouts:
+        if found := known.best(layout.names, headers):
+            return min(found)
+    first = headers[0]
+    if 0 in texts or (0 not in family and (not first or is_label(first))):
+        return 0
+    like_next = len(headers) > 1 and re.sub(r"\d+", "", first) == re.sub(r"\d+", "", headers[1])
+    listed = stated.sheet and any(first in each for each in stated.sheet.columns.values())
+    if not (
+        0 in family or has_time(first) or like_next or listed or (texts and has_fractions(grid, 0))
+    ):
+        return 0
+    if not texts:
+        raise ValueError(
+            f"the first column, headed {first!r}, holds values, not gene names. Add a column of "
+            f"names, or say which it is with {option('names')}."
+        )
+    return min(texts, key=lambda k: (not is_named(headers[k], f"(.* )?{GENE}"), k))
+
+
+def _numeric_columns(
+    grid: Grid, layouts: list[Layout], names_at: int, texts: set[int]
+) -> dict[int, str]:
+    headers = grid.headers
+    skipped = statistics(headers).union(*(known.matching(each.skip, headers) for each in layouts))
+    # A lone column of text that is headed like an array is a faulty array, and so is to be refused.
+    timed = {k for k in texts - {names_at} - skipped if has_time(headers[k])}
+    skipped |= texts - timed if len(timed) == 1 else texts
+    skipped |= {
+        k for each in layouts for _, column, _ in each.rows for k in known.matching(column, headers)
+    }
+    return {k: h for k, h in enumerate(headers) if k not in skipped and not is_label(h)}
+
+
+def _listed(grid: Grid, titles: dict[int, str], names_at: int, stated: Stated) -> dict[int, str]:
+    """A sample sheet chooses among the measurements, or names other columns in full."""
+    if stated.sheet is None:
+        return titles
+    everything = {k: titles.get(k, h) for k, h in enumerate(grid.headers) if k != names_at}
+    found = []
+    for pool in [titles] + [everything] * (stated.values is None):
+        if matched := stated.sheet.match([grid.headers[k] for k in pool], list(pool.values())):
+            found.append((matched, [*map(list(pool).__getitem__, matched.rows)]))
+    if not found:
+        return titles  # it may list subjects
+    matched, chosen = max(found, key=lambda each: len(each[1]))
+    if set(chosen) <= set(titles):
+        stated.sheet.refuse_misspelt(matched, [grid.headers[k] for k in titles if k not in chosen])
+    return {k: everything[k] for k in chosen}
+
+
+def refuse_times_as_rows(corner: object, rows: Sequence[object], headers: Sequence[object]) -> None:
+    def is_time(label: object) -> bool:
+        return any(
+            each.kind == "time" and (each.unit or not re.fullmatch(r"(?i)[xt]p?\d+", each.text))
+            for each in tokens_of(str(label))[:2]
+        )
+
+    timed = is_named(corner, r"(times?|time ?points?|hours?|minutes?|days?|samples?|t)( .*)?")
+    if timed or (
+        len(rows) > 2
+        and all(map(is_time, rows[:50]))
+        and not any(has_time(str(each)) and not str(each).isdigit() for each in headers[:50])
+    ):
+        raise ValueError(
+            f"The rows ({corner}: {show(rows, 3)}) seem to be times, where genes are expected. If "
+            f"genes are the columns, pass {option('transpose', 'True')}."
+        )
+
+
+def _refuse_misplaced_labels(corner: str, genes: pd.Index, headers: list[str]) -> None:
+    """Without a header line, or on its side, a table would be misread."""
+    refuse_times_as_rows(corner, genes, headers)
+    if re.search("[\r\n]", "".join(genes)):
+        broken = next(name for name in genes if re.search("[\r\n]", name))
+        raise ValueError(f"the gene name {broken[:40]!r} spans lines. Check for a stray quote.")
+    numbers = pd.to_numeric(pd.Series(headers, dtype=object), errors="coerce").dropna()
+    # Times may come in any order, but not as a jumble of odd fractions.
+    ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    jumbled = (
+        not ordered and numbers.nunique() > len(numbers) / 2 and (numbers * 4 % 1 != 0).mean() > 0.5
+    )
+    like_a_gene = (
+        len(numbers) == len(headers)
+        and re.search(r"\d", corner)
+        and re.sub(r"\d", "", corner) == re.sub(r"\d", "", genes[0])
+    )
+    if like_a_gene or (
+        jumbled and not re.search("gene|id|name|probe|symbol|orf|^$", corner.lower())
+    ):
+        raise ValueError(f"the first line, {corner!r}, seems to be a gene. Add a header line.")
