@@ -41,7 +41,7 @@ class Reading:
     size_factors
         For counts: one per column, separated by commas. By default they are estimated.
     samples
-        A sample sheet: a row per array or subject, with columns such as time, subject and condition.
+        A sample sheet: a row per array or subject, with columns such as time and condition.
     values
         The columns of measurements: words in their headers, such as "LFQ intensity", or a regular
         expression. Repeat it to list whole headers.

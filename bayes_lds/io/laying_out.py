@@ -62,7 +62,9 @@ def lay_out(
         return _from_labels(matrix, labels, layout.get("orientation"))
     columns = [
         Column(header, unguarded(cells) if is_text(cells) else cells, None, k != template.names_at)
-        for k, (header, cells) in enumerate(zip(template.headers, template.columns, strict=True))
+        for k, (header, cells) in enumerate(
+            zip(template.grid.headers, template.grid.columns, strict=True)
+        )
     ]
     if template.orientation == "long":
         return _long(matrix, labels, template, columns)
@@ -82,7 +84,7 @@ def _filled(column: Column, values: np.ndarray, modelled: np.ndarray) -> Column:
 def _long(
     matrix: xr.DataArray, labels: list[Any], template: Template, columns: list[Column]
 ) -> list[Column]:
-    """A cell that had no row gets one after its gene's last, with what describes its gene and array."""
+    """A cell that had no row gets one after its gene's last, with its gene's and array's labels."""
     genes, arrays, n_rows = template.gene_of, template.array_of, len(template.gene_of)
     rows = np.flatnonzero((genes >= 0) & (arrays >= 0))
     listed, last = np.zeros(matrix.shape, bool), [np.zeros(n, np.intp) for n in matrix.shape]
@@ -91,7 +93,7 @@ def _long(
     new = np.nonzero(~listed)
     order = np.argsort(np.append(np.arange(n_rows), last[0][new[0]]), kind="stable")
     like = {"gene": last[0][new[0]], "array": last[1][new[1]], None: np.full(len(new[0]), -1)}
-    dims = {k: matrix[name].dims[0] for k, _, name in labels if name in matrix.coords}
+    dims = {k: str(matrix[name].dims[0]) for k, _, name in labels if name in matrix.coords}
     taken = {dim: np.append(np.arange(n_rows), each)[order] for dim, each in like.items()}
     taken = {dim: pa.array(each, mask=each < 0) for dim, each in taken.items()}
     columns = [c._replace(cells=c.cells.take(taken[dims.get(k)])) for k, c in enumerate(columns)]

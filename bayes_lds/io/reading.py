@@ -136,7 +136,7 @@ def as_course(
             [
                 *(listed.columns if listed else ()),
                 *source.described,
-                *(source.template.headers if source.template else own),
+                *(source.template.grid.headers if source.template else own),
             ],
             "roles",
         )
@@ -205,8 +205,9 @@ def _designed(source: Source, stated: Stated, given: dict[str, Any]) -> tuple[So
                 )
     if matched is None:
         raise ValueError(
-            f"No column of the sample sheet lists the table's arrays ({show(headers, 4)}) or all of "
-            f"their subjects. Its column {sheet.keys[0]!r} has {show(sheet.columns[sheet.keys[0]], 4)}."
+            f"No column of the sample sheet lists the table's arrays ({show(headers, 4)}) or all "
+            f"of their subjects. Its column {sheet.keys[0]!r} has "
+            f"{show(sheet.columns[sheet.keys[0]], 4)}."
         )
     described, taken = sheet.describe(matched), set(matched.rows.values())
     if absent := [

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,31 +15,31 @@ from bayes_lds.io.grid.table import Grid, first_rows
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    headers: list[str]
-    columns: list[Any]  # Arrow arrays
+    grid: Grid  # which may not have been read whole yet
     gene_of: Ints  # for each row, or for each column if transposed; -1 where it is set aside
     array_of: Ints  # for each row, or for each column if wide
     names_at: int  # the column that names the rows
     orientation: str = "wide"
     value_at: int = -1  # the column of a long table's values
 
+    def loaded(self) -> Self:
+        return replace(self, grid=self.grid.loaded())
+
     def holds(self, genes: np.ndarray) -> bool:
         """Whether these are its genes, in its order."""
         places = np.flatnonzero(self.gene_of >= 0)
         places = places[first_rows(self.gene_of[places])]
         if self.orientation == "transposed":
-            return [self.headers[k] for k in places] == list(genes)
-        return list(Grid(self.headers, self.columns).labels(self.names_at, places)) == list(
-            map(str, genes)
-        )
+            return [self.grid.headers[k] for k in places] == list(genes)
+        return list(self.grid.labels(self.names_at, places)) == list(map(str, genes))
 
     def only(self, arrays: Ints) -> Self:
         new = np.append(positions(np.isin(range(self.array_of.max() + 1), arrays)), -1)
         return replace(self, array_of=new[self.array_of])
 
     def to_dataset(self) -> xr.Dataset:
-        """As a compressed Arrow stream, less the cells of a wide table that a result holds anyway."""
-        columns = list(self.columns)
+        """As a compressed Arrow stream, less a wide table's values, which a result holds."""
+        columns = list(self.grid.loaded().columns)
         for k in np.flatnonzero(self.array_of >= 0) if self.orientation == "wide" else ():
             columns[k] = pc.if_else(self.gene_of >= 0, None, columns[k])
         table, sink = (
@@ -59,13 +59,13 @@ class Template:
             "names_at": self.names_at,
             "value_at": self.value_at,
         }
-        return xr.Dataset(variables, attrs=layout | {"headers": json.dumps(self.headers)})
+        return xr.Dataset(variables, attrs=layout | {"headers": json.dumps(self.grid.headers)})
 
     @classmethod
     def from_dataset(cls, stored: xr.Dataset) -> Self:
+        columns = pa.ipc.open_stream(stored["cells"].values.tobytes()).read_all().columns
         return cls(
-            json.loads(stored.attrs["headers"]),
-            pa.ipc.open_stream(stored["cells"].values.tobytes()).read_all().columns,
+            Grid(json.loads(stored.attrs["headers"]), columns),
             stored["gene_of"].values,
             stored["array_of"].values,
             int(stored.attrs["names_at"]),

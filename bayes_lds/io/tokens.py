@@ -46,10 +46,12 @@ def _scanner(glued: bool, decimal: bool, hyphens_join: bool) -> re.Pattern[str]:
     # T47D is a cell line.
     return re.compile(
         rf"""(?P<subject>{name_start}(?:
-            (?:{_SUBJECT_WORDS}|r|br)[ _.\#-]?(?P<digits>\d+)(?:[a-c]{end}|{digits_end})(?![ ]?(?:min|h)\b)
+            (?:{_SUBJECT_WORDS}|r|br)[ _.\#-]?(?P<digits>\d+)(?:[a-c]{end}|{digits_end})
+            (?![ ]?(?:min|h)\b)
             |(?:{_SUBJECT_WORDS})[ _.\#-](?P<code>[a-z]\d*){end}))
         |(?P<dose>{start}{number}[ ]?(?-i:{_DOSE}){end})
-        |(?P<named>(?!(?-i:T\d+D){end}){name_start}(?:{_MARKER}|(?P<first>{_UNIT_FIRST}))(?:(?P<hyphen>-)|[ _=:.]{{0,2}})
+        |(?P<named>(?!(?-i:T\d+D){end}){name_start}(?:{_MARKER}|(?P<first>{_UNIT_FIRST}))
+            (?:(?P<hyphen>-)|[ _=:.]{{0,2}})
             (?P<after>{signed})(?:(?P<also>{unit}){unit_end}|{digits_end}))
         |(?P<timed>(?!(?<=T)\d+(?-i:D)){number_start}(?P<before>{signed})
             (?!_(?:{_UNIT_FIRST})[ ]?\d)(?P<unit>{unit}){unit_end})

@@ -1,7 +1,6 @@
 """What people call things in tables, and how a message quotes them."""
 
 import difflib
-import os
 import re
 from collections.abc import Sequence
 
@@ -10,7 +9,8 @@ EXTENSIONS = (
     r"(\.(raw|d|wiff2?|mzml|mzxml|dia|htrms|bam|sam|cram|cel|f(ast)?q|gz|txt|tsv|csv|sf|tab))+"
 )
 TIME = (
-    r"((sampling|collection|harvest|treatment|circadian|zeitgeber) )?(times?( ?points?)?|zt|ct|tp|date"
+    r"((sampling|collection|harvest|treatment|circadian|zeitgeber) )?"
+    r"(times?( ?points?)?|zt|ct|tp|date"
     r"|(?P<alone>seconds?|min(ute)?s?|h(ou)?rs?|days?|weeks?|months?|[hd]p[if]))"
     r"( (post|after|since|of) [a-z]+)?( (in )?(?P<unit>[a-z]+))?"
 )
@@ -24,8 +24,8 @@ ROLES = {
         r"|(bio(logical)? ?)?(replicate|rep))( ?(id|no|number))?"
     ),
     "condition": (
-        r"(condition|treatment|group|genotype( variation)?|strain|diet|tissue|cell ?(line|type)|dose"
-        r"|drug|agent|infection|stimul(us|ation)|disease( state)?|medium)"
+        r"(condition|treatment|group|genotype( variation)?|strain|diet|tissue|cell ?(line|type)"
+        r"|dose|drug|agent|infection|stimul(us|ation)|disease( state)?|medium)"
     ),
 }
 COVARIATE = (  # what describes an array, and is not expected to be a condition
@@ -55,14 +55,16 @@ def find_column(name: object, headers: Sequence[str], keyword: str) -> int:
             return forms.index(form(name))
     near = difflib.get_close_matches(str(name), headers[:2000], 3)
     raise ValueError(
-        f"{keyword}= names {name!r}, but there is no such column, only such as {show(near or headers)}."
+        f"{keyword}= names {name!r}, but there is no such column. There are "
+        f"{show(near or headers)}."
     )
 
 
 def show(texts: Sequence[object], most: int = 8) -> str:
-    """A short quoted list. Long texts lose what they share first, so that they can be told apart."""
+    """A short quoted list. Long texts lose what they share, so that they can be told apart."""
     whole = list(map(str, texts[:most]))
-    shared = len(os.path.commonprefix(whole)) if len(set(whole)) > 1 else 0
+    differing = (at for at, each in enumerate(zip(*whole, strict=False)) if len(set(each)) > 1)
+    shared = next(differing, 0)
     if shared > 15 and max(map(len, whole)) > _LONGEST_SHOWN:
         whole = ["..." + each[shared - 8 :] for each in whole]
     half = _LONGEST_SHOWN // 2

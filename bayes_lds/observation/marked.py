@@ -45,7 +45,7 @@ class Marked(Undetected):
             return np.where(low, np.array(by_gene)[:, :, None], 0)
 
         probit = by_cell(-slope * limit, slope)
-        limits = Limits(*probit, np.zeros(values.shape))
+        limits = Limits(probit[0], probit[1], np.zeros(values.shape))
         sites = Sites(np.where(low, site[0][:, None], values), by_cell(site[1])[0])
         sketched = np.broadcast_to(np.array([mean, variance**0.5])[:, :, None], probit.shape)
         absent = absence.find_stretches(course.design, ~course.gaps.T, low.T).T >= 0

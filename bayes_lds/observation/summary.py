@@ -28,7 +28,7 @@ def of_marks(course: TimeCourse, n_low: int) -> Findings:
         f"{n_low:,} cells are marked as undetected, and were filled below their gene's lowest "
         "value. Any other gaps were taken as random."
     )
-    n_gaps = np.count_nonzero(course.gaps)
+    n_gaps = int(np.count_nonzero(course.gaps))
     numbers = {"explained": n_low / max(n_gaps, 1), "loss": (n_gaps - n_low) / course.gaps.size}
     found = xr.Dataset(dict.fromkeys(_NUMBERS, 0.0) | numbers, attrs={"summary": words})
     return Findings({"detection": found})

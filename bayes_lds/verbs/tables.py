@@ -1,5 +1,6 @@
 """A table on both of its scales: prepared from a user's data, or reopened from a result."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import xarray as xr
@@ -28,9 +29,10 @@ def read_course(data: Data, options: TableOptions) -> TimeCourse:
     reading: Any = {
         n: each for n, each in options.items() if n not in ("gaps", "counts", "size_factors")
     }
-    return as_course(
-        data, **keeping_zeros(reading, options.get("counts"), options.get("size_factors"))
-    )
+    reading = keeping_zeros(reading, options.get("counts"), options.get("size_factors"))
+    course = as_course(data, **reading)
+    # The rest of the file is read now, since it may change while the model is fitted.
+    return replace(course, template=course.template.loaded()) if course.template else course
 
 
 class Table(NamedTuple):

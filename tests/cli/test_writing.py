@@ -8,7 +8,7 @@ import pytest
 import bayes_lds as bl
 from bayes_lds.cli.app import main
 
-TABLE = "gene,note,α_0h,α_1h,α_2h,β_0h\n=1+1,@x,1,,3,2\n'=1+1,-,2,3,4,2\n+a,-5,2,3,5,1\n"
+TABLE = "gene,note,Δ_0h,Δ_1h,Δ_2h,β_0h\n=1+1,@x,1,,3,2\n'=1+1,-,2,3,4,2\n+a,-5,2,3,5,1\n"
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +47,7 @@ def test_being_stopped_while_writing_leaves_nothing(folder):
 
 def test_a_console_without_greek():
     done = run("impute in.csv -o out.csv", PYTHONIOENCODING="ascii")
-    assert (done.returncode, "u03b1" in done.stdout) == (0, True)
+    assert (done.returncode, "u0394" in done.stdout) == (0, True)
 
 
 @pytest.mark.parametrize("command", ["align", "impute"])

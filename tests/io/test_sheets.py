@@ -47,7 +47,8 @@ def test_a_sheet_of_subjects():
     assert "'age'" in bl.summary(data)
 
 
-def test_an_unknown_column_that_splits_replicates_needs_a_role(tmp_path):
+def test_an_unknown_column_that_splits_replicates_needs_a_role(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     sheet = SHEET.assign(strain=list("aaaabbbb"), food=list("xxyyxxyy"))
     with pytest.raises(ValueError, match=r"'food'.*\['strain', 'food'\]"):
         bl.read(TABLE, samples=sheet)
@@ -55,9 +56,7 @@ def test_an_unknown_column_that_splits_replicates_needs_a_role(tmp_path):
     TABLE.to_csv(tmp_path / "in.csv")
     sheet.rename(columns={"time": "when"}).to_csv(tmp_path / "sheet.csv", index=False)
     options = "--roles condition=strain --roles condition=food --roles time=when --model average"
-    main(
-        f"impute {tmp_path}/in.csv --samples {tmp_path}/sheet.csv -o {tmp_path}/fit.nc {options}".split()
-    )
+    main(f"impute in.csv --samples sheet.csv -o fit.nc {options}".split())
     times, _, conditions = design(bl.load(tmp_path / "fit.nc")["imputed"])
     assert (times, conditions) == ("0 2 0 2 0 2 0 2", "a_x a_x a_y a_y b_x b_x b_y b_y")
 
@@ -98,7 +97,8 @@ def geo(*lines):
 
 
 def subset(kind, description, samples):
-    return f"^SUBSET = x\n!subset_description = {description}\n!subset_sample_id = {samples}\n!subset_type = {kind}"
+    fields = {"description": description, "sample_id": samples, "type": kind}
+    return "^SUBSET = x" + "".join(f"\n!subset_{name} = {text}" for name, text in fields.items())
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def explain(
     either is taken for the subject, so that it at least keeps its arrays apart.
     """
     named = _named_subjects(rows)
-    subjects, conditions, doubtful = [named] if named else [], [], []
+    subjects, conditions, doubtful = [named] if named else [], [], list[list[str]]()
     fields, shared = _fields([[each for each in row if each.kind != "subject"] for row in rows])
     many_times = len(set(times)) > 1
     for field in fields:
@@ -48,9 +48,8 @@ def explain(
             continue  # a sequencer's lanes measure one sample again
         if not strict and determines(times, field):
             continue
-        stems, counters = zip(
-            *(re.fullmatch(r"(.*?)-?(\d*)", each).groups() for each in field), strict=True
-        )  # type: ignore[union-attr]
+        stems = [re.sub(r"-?\d+$", "", each) for each in field]
+        counters = [each[len(stem) :].lstrip("-") for each, stem in zip(field, stems, strict=True)]
         counted, one_stem = _counts(stems, counters), len(set(stems)) == 1
         if all(re.fullmatch(r"-?[\d.,]+", each) for each in field):
             if not many_times and strict:

@@ -62,7 +62,7 @@ def factors_beside(labels: Sequence[str], times: Sequence[Any]) -> Factors:
         tokens_of(each, decimal=False) for each in _without_renaming(_without_files(labels), False)
     ]
     # Whatever goes with the time, or is an array's own, is no factor.
-    codes, uses = np.unique(times, return_inverse=True)[1], {}
+    codes, uses = np.unique(times, return_inverse=True)[1], dict[str, set[int]]()
     for code, row in zip(codes, rows, strict=True):
         for token in row:
             uses.setdefault(token.text, set()).add(code)

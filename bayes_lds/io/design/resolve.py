@@ -29,7 +29,7 @@ class Resolved(NamedTuple):
 def resolve(
     source: Source, stated: Stated, given: dict[str, Any], listed: Described | None
 ) -> Resolved:
-    """``given`` holds the keywords by role, and ``listed`` the sheet's columns in the arrays' order."""
+    """``given`` holds the keywords by role, and ``listed`` the sheet's columns, by array."""
     n_arrays = source.values.shape[1]
     arrays = list(range(n_arrays) if source.arrays is None else source.arrays)
     own = Columns(source.described, "the table", stated, "orientation" in source.attrs)
@@ -83,7 +83,7 @@ def resolve(
 
 
 def _completed(chosen: dict[str, Any], factors: Factors) -> dict[str, Any]:
-    """What labels say fills in the rest, unless it only repeats what was chosen for the other role."""
+    """What labels say fills in the rest, unless it only repeats the other role."""
     filled = dict(chosen)
     for role, other, labels in (
         ("subject", "condition", factors.subjects),
@@ -119,8 +119,8 @@ def _times(
             if (columns.strict and role_of(header) != "condition") or not source.titles:
                 raise ValueError(
                     f"Cannot read the times in column {header!r} of {columns.source} "
-                    f"({show(list(dict.fromkeys(columns.cells[header])))}): {reason}. Write each like "
-                    "'30', '30min' or '2026-03-01'."
+                    f"({show(list(dict.fromkeys(columns.cells[header])))}): {reason}. Write "
+                    "each like '30', '30min' or '2026-03-01'."
                 ) from None
     if source.titles is None:
         return Reading(np.arange(len(arrays)), None, _NO_FACTORS), "positions", None
@@ -136,20 +136,18 @@ def _times(
 def _refusal(source: Source, arrays: list[Any], reason: Unclear, columns: list[str]) -> str:
     readings = reason.readings if isinstance(reason, Ambiguous) else []
     kind = "arrays' names" if "orientation" in source.attrs else "column headers"
-    lines = [
-        f"Cannot read a time, subject and condition from the {kind} {show(source.titles or [], 6)}: {reason}."
-    ]
+    labels = show(source.titles or [], 6)
+    lines = [f"Cannot read a time, subject and condition from the {kind} {labels}: {reason}."]
     for number, (times, _, (subjects, conditions)) in enumerate(readings, 1):
-        parts = {"times": times, "subjects": subjects or ["1"], "conditions": conditions or ["all"]}
-        listed = (
-            f"{name} {show([f'{e:g}' if isinstance(e, float) else e for e in dict.fromkeys(each)], 6)}"
-            for name, each in parts.items()
-        )
+        parts = {
+            "times": [f"{time:g}" if isinstance(time, float) else time for time in times],
+            "subjects": subjects or ["1"],
+            "conditions": conditions or ["all"],
+        }
+        listed = (f"{name} {show(list(dict.fromkeys(each)), 6)}" for name, each in parts.items())
         lines.append(f"  Reading {number}: {'; '.join(listed)}")
     if columns:
-        lines.append(
-            f"If one of {show(columns)} holds the times, name it with {option('roles', "{'time': ...}")}."
-        )
+        lines.append(f"If one of {show(columns)} holds the times, say so with {option('roles')}.")
     lines.append(
         f"Give one time per array with {option('times')}, or complete the sample sheet below and "
         f"give its file with {option('samples')}. Leave out of it any column that is no array."
@@ -193,9 +191,10 @@ def _refuse_hidden_factors(columns: Columns, unused: Described, design: Design) 
             or not plain(header)
         )
         if not harmless and len(set(cells)) <= len(cells) / 2 and not determines(states, cells):
+            factors = [*columns.named("condition"), header]
             raise ValueError(
-                f"In {columns.source}, {header!r} ({show(list(dict.fromkeys(cells)), 4)}) tells apart "
-                "arrays that would otherwise be replicates. Say whether it is a condition, the "
-                f"subject or to be ignored, as in roles={{'condition': {[*columns.named('condition'), header]!r}}} "
-                f"or roles={{'ignore': {header!r}}} (--roles ignore={header!r} on the command line)."
+                f"In {columns.source}, {header!r} ({show(list(dict.fromkeys(cells)), 4)}) tells "
+                "apart arrays that would otherwise be replicates. Say whether it is a condition, "
+                f"the subject or to be ignored, as in roles={{'condition': {factors!r}}} or "
+                f"roles={{'ignore': {header!r}}} (--roles ignore={header!r} on the command line)."
             )

@@ -118,6 +118,7 @@ class Columns(NamedTuple):
         ]
         if "" in labels and self.strict:
             raise ValueError(
-                f"In {self.source}, the {role} ({show(headers)}) is empty for array {labels.index('') + 1}."
+                f"In {self.source}, the {role} ({show(headers)}) is empty for array "
+                f"{labels.index('') + 1}."
             )
         return [each or "unnamed" for each in labels] or None

@@ -6,19 +6,17 @@ from collections import defaultdict
 from dataclasses import replace
 
 from bayes_lds.io.grid.table import Described, Grid
-from bayes_lds.io.grid.text import split_text
+from bayes_lds.io.grid.text import Content, split_text
 
 _CLUSTER_ROWS = ("AID", "EWEIGHT", "EORDER")
 _MOST_PREAMBLE = 100
 
 
-def from_text(content: bytes) -> Grid:
+def from_text(content: Content) -> Grid:
     begin = rb"^!(series_matrix|dataset)_table_begin\s*\n"
     if content[:1] in b"!^" and (table := re.search(begin, content, re.M)):
-        return _geo(content, table.end())
-    return (
-        _gct(content) if content.startswith((b"#1.2", b"#1.3")) else annotated(split_text(content))
-    )
+        return _geo(content[:], table.end())
+    return _gct(content[:]) if content[:4] in (b"#1.2", b"#1.3") else annotated(split_text(content))
 
 
 def annotated(grid: Grid) -> Grid:
@@ -81,7 +79,7 @@ def _gct(content: bytes) -> Grid:
         raise ValueError("the second line of a GCT file must give its numbers of genes and arrays.")
     (n_genes, n_arrays), n_described = numbers[:2], sum(numbers[3:4])
     *lines, body = body.split(b"\n", n_described)
-    grid = split_text(header + b"\n" + body)
+    grid = split_text(header + b"\n" + body).loaded()
     if len(grid) != n_genes:
         raise ValueError(f"it promises {n_genes} genes but holds {len(grid)}.")
     rows = csv.reader([line.decode().rstrip("\r") for line in lines], delimiter="\t")

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import mmap
 import re
 import zipfile
 import zlib
@@ -17,11 +18,12 @@ from bayes_lds.io import limits
 from bayes_lds.io.extras import extra
 from bayes_lds.io.grid import dialects
 from bayes_lds.io.grid.table import Grid, as_arrow
-from bayes_lds.io.grid.text import as_utf8, split_text
+from bayes_lds.io.grid.text import Content, as_utf8, split_text
 from bayes_lds.io.words import option
 
 READ_ERRORS = (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error, csv.Error, ValueError)
 _WORKBOOK, _PARQUET, _GZIP = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1", b"\x1f\x8b"
+_WORTH_MAPPING = 2**20  # bytes
 
 
 def open_grid(path: Path, sheet: str | None = None, one_header: bool = False) -> Grid:
@@ -35,7 +37,7 @@ def open_grid(path: Path, sheet: str | None = None, one_header: bool = False) ->
         raise ValueError("only a workbook has sheets.")
     if start == _PARQUET:
         return _parquet(path)
-    content = as_utf8(_unpacked(path) if start.startswith(_GZIP) else path.read_bytes())
+    content = as_utf8(_unpacked(path) if start.startswith(_GZIP) else _mapped(path))
     return split_text(content, one_header) if one_header else dialects.from_text(content)
 
 
@@ -69,6 +71,13 @@ def _parquet(path: Path) -> Grid:
     return Grid(table.column_names, list(map(plain, table.columns))).without_blanks()
 
 
+def _mapped(path: Path) -> Content:
+    if path.stat().st_size < _WORTH_MAPPING:
+        return path.read_bytes()
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def _unpacked(path: Path) -> bytes:
     with gzip.open(path) as file:
         file.seek(limits.MOST_BYTES + 1)  # without keeping anything, in case it is too much
@@ -98,8 +107,8 @@ def _workbook(path: Path, sheet: str | None) -> bytes:
         sizes = [f"{name!r} ({each.height} x {each.width})" for name, each in sheets.items()]
         raise ValueError(
             f"found {len(sheets)} sheets with cells in them: "
-            f"{', '.join((sizes or book.sheet_names)[:4])}. Expected one table, with a row per gene "
-            f"and a column per time. If one sheet holds that, name it with {option('sheet')}."
+            f"{', '.join((sizes or book.sheet_names)[:4])}. Expected one table, with a row per "
+            f"gene and a column per time. If one sheet holds that, name it with {option('sheet')}."
         )
     (found,) = sheets.values()
     limits.check_shape(found.end[0] + 1, found.end[1] + 1)

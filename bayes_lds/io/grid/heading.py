@@ -10,10 +10,11 @@ from bayes_lds.io.words import GENE, ROLES, is_named
 
 _ROW_LABEL = "|".join(ROLES[role] for role in ("array", "time", "subject", "condition"))
 _LABEL_CELL = re.compile(
-    r"(?i)(?!n\W?[ad]\W?$|nan$|null$|none$|inf$|filtered$|[^\W\d]{0,2}l[oq][dq]$)[^\W\d]|[+-]?[\d.]+ ?[^\W\de]"
+    r"(?i)(?!n\W?[ad]\W?$|nan$|null$|none$|inf$|filtered$|[^\W\d]{0,2}l[oq][dq]$)[^\W\d]"
+    r"|[+-]?[\d.]+ ?[^\W\de]"
 )
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
-_MOST_ROWS = 6
+_MOST_ROWS, _FIRST_ROWS = 6, 40
 
 
 class Heading(NamedTuple):
@@ -25,7 +26,9 @@ class Heading(NamedTuple):
 def find_heading(rows: list[list[str]], one_header: bool) -> Heading:
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width = max(widths, key=lambda each: (widths[each], each))
-    rows = [[cell.strip() for cell in row] for row in rows]
+    # Titles and comments end well before the table's first rows do.
+    last = [at for at, row in enumerate(rows) if len(row) == width and any(row)][:_FIRST_ROWS]
+    rows = [[cell.strip() for cell in row] for row in rows[: max(last, default=-1) + 1]]
     wide = [at for at, row in enumerate(rows) if len(row) >= width - 1 and any(row)]
     while wide and _is_title(rows[wide[0]], rows[wide[1]] if wide[1:] else [""], width):
         wide.pop(0)
@@ -46,7 +49,7 @@ def find_heading(rows: list[list[str]], one_header: bool) -> Heading:
     # A label over several columns, as a merged cell was, leaves blanks after it.
     first = numeric[0]
     for row in block[:-1]:
-        row[first:] = accumulate(row[first:], lambda left, cell: cell or left)
+        row[first:] = list(accumulate(row[first:], lambda left, cell: cell or left))
     headers = []
     for k, cells in enumerate(zip(*block, strict=True)):
         named = list(filter(None, cells))

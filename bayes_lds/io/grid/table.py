@@ -1,6 +1,6 @@
 """A table as it was found."""
 
-from collections.abc import Container
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -24,9 +24,12 @@ class Grid:
     measured: list[int] | None = None  # the columns of values, where the format says which
     names_at: int | None = None  # and the column of names
     preamble: int = 0  # the first rows, which are the format's own and no genes
+    # If there is one, ``columns`` holds only the first rows. It takes those to read as text, and
+    # those to read as numbers if they are.
+    reader: Callable[[Collection[int], Collection[int]], list[Any]] | None = None
 
     def __len__(self) -> int:
-        return next(len(each) for each in self.columns if each is not None)
+        return len(self.columns[0])
 
     def texts(self, column: int, rows: np.ndarray | None = None) -> Any:
         """An Arrow array of text, empty where there is no value."""
@@ -36,14 +39,20 @@ class Grid:
     def labels(self, column: int, rows: np.ndarray | None = None) -> np.ndarray:
         return self.texts(column, rows).to_numpy(zero_copy_only=False)
 
-    def rows(self, kept: np.ndarray, needed: Container[int] | None = None) -> Self:
-        """Columns that are not needed are left as None."""
+    def loaded(self, texts: Collection[int] | None = None, numbers: Collection[int] = ()) -> Self:
+        """With all of its rows. Columns that were not asked for may be None."""
+        if self.reader is None:
+            return self
+        columns = self.reader(range(len(self.headers)) if texts is None else {0, *texts}, numbers)
+        grid = replace(self, columns=columns, reader=None)
+        if texts is None:
+            return grid.without_blanks()
+        return grid if _filled(columns[0]).all() else self.loaded()
+
+    def rows(self, kept: np.ndarray) -> Self:
         if kept.all():
             return self
-        wanted = (needed is None or k in needed for k in range(len(self.columns)))
-        return replace(
-            self, columns=[c.filter(kept) if next(wanted) else None for c in self.columns]
-        )
+        return replace(self, columns=[None if c is None else c.filter(kept) for c in self.columns])
 
     def without_blanks(self) -> Self:
         """Spreadsheets pad a table with blank rows, and with blank columns that have no header."""
@@ -82,11 +91,14 @@ def as_arrow(cells: pd.Series) -> Any:
 
 def codes_of(*columns: Any) -> np.ndarray:
     """A number for each row's combination of cells, in order of first appearance."""
-    codes = 0
+    codes: np.ndarray = np.zeros(0)
     for cells in columns:
-        own = pc.index_in(cells, distinct := cells.unique()).to_numpy().astype(np.int64)
-        codes = own if cells is columns[0] else pd.factorize(codes * len(distinct) + own)[0]
-    return np.asarray(codes)
+        encoded = pa.chunked_array(
+            cells if hasattr(cells, "chunks") else [cells]
+        ).dictionary_encode("encode")
+        own = np.concatenate([each.indices for each in encoded.chunks], dtype=np.int64)
+        codes = pd.factorize(codes * (own.max() + 1) + own)[0] if len(codes) else own
+    return codes
 
 
 def first_rows(codes: np.ndarray) -> np.ndarray:
@@ -100,6 +112,8 @@ def is_text(cells: Any) -> bool:
 
 def _filled(cells: Any) -> np.ndarray:
     filled = (
-        pc.not_equal(pc.utf8_trim_whitespace(cells), "") if is_text(cells) else pc.is_valid(cells)
+        pc.invert(pc.or_(pc.equal(pc.binary_length(cells), 0), pc.ascii_is_space(cells)))
+        if is_text(cells)
+        else pc.is_valid(cells)
     )
     return filled.to_numpy(zero_copy_only=False)

@@ -94,13 +94,14 @@ def parse_columns(
     kind: str = "gene",
 ) -> tuple[Floats, Bools | None]:
     """The columns side by side, and which cells say that they were undetected, if any do."""
-    parsed = map_threads(lambda k: _parse(grid.columns[k], missing, decimal), columns)
+    parsed = map_threads(lambda k: _parse(grid.columns[k], missing, decimal), list(columns))
     for k, each in zip(columns, parsed, strict=True):
         if isinstance(row := each, int):
             cell = grid.columns[k][row].as_py()
             where = f"{kind} {str(names[row])!r} (row {1 + (row if rows is None else rows[row])})"
             raise ValueError(
-                f"{cell[:60]!r} at {where}, column {grid.headers[k]!r} is not a number. {_advice(grid.columns[k], cell, decimal)}"
+                f"{cell[:60]!r} at {where}, column {grid.headers[k]!r} is not a number. "
+                + _advice(grid.columns[k], cell, decimal)
             )
     values, lows = zip(*parsed, strict=True)
     undetected = None

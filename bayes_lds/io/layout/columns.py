@@ -1,7 +1,8 @@
 """What a column's header and first cells say it is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from bayes_lds.io.grid.table import Grid, is_text
 from bayes_lds.io.layout.cells import NUMBER, Missing, is_undetected
@@ -18,7 +19,7 @@ _SUMMARY = (
     r"(row )?(total|sum|mean|average|median|min|max|sd|se|sem|stdev|cv|var(iance)?)"
     r"|basemean|aveexpr|logcpm|log2? ?(fc|fold ?change)|fold ?change|stat|score|cluster"
 )
-_SAMPLE = 200
+_SAMPLE = 60
 
 
 def is_label(header: str) -> bool:
@@ -45,15 +46,24 @@ def first_cells(grid: Grid, column: int) -> list[str]:
     return [str(cell).strip() for cell in cells[:_SAMPLE].drop_null().to_pylist()]
 
 
-def share_of_numbers(grid: Grid, column: int, missing: Missing) -> float:
-    if not is_text(grid.columns[column]):
-        return 1.0
-    cells = [each for each in first_cells(grid, column) if each.lower() not in missing.texts]
-    if not cells:  # as for a flag that few rows have
-        cells = [each.strip() for each in grid.columns[column].unique()[:_SAMPLE].to_pylist()]
-        cells = [each for each in cells if each.lower() not in missing.texts]
-    numbers = sum(bool(NUMBER.fullmatch(each)) or is_undetected(each) for each in cells)
-    return numbers / len(cells) if cells else 1.0
+def text_columns(grid: Grid, columns: Iterable[int], missing: Missing) -> set[int]:
+    """Those in which most cells are neither numbers nor marks."""
+
+    def given(cells: Any) -> list[str]:
+        texts = (cell.strip() for cell in cells[grid.preamble :][:_SAMPLE].to_pylist())
+        return [each for each in texts if each.lower() not in marks]
+
+    marks = set(missing.texts)
+    found = {k: given(grid.columns[k]) for k in columns if is_text(grid.columns[k])}
+    if empty := [k for k, cells in found.items() if not cells]:  # as for a flag that few rows have
+        whole = grid.loaded(empty)
+        found |= {k: given(whole.columns[k].unique()) for k in empty}
+    return {
+        k
+        for k, cells in found.items()
+        if 2 * sum(bool(NUMBER.fullmatch(each)) or is_undetected(each) for each in cells)
+        < len(cells)
+    }
 
 
 def has_fractions(grid: Grid, column: int) -> bool:

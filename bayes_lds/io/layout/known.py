@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from bayes_lds._numerics.compiled import Bools
-from bayes_lds.io.grid.table import Grid
+from bayes_lds._numerics.compiled import Bools, Ints
+from bayes_lds.io.grid.table import Grid, first_rows
 
 
 class Layout(NamedTuple):
@@ -61,14 +61,24 @@ def recognised(headers: Sequence[str]) -> list[Layout]:
     ]
 
 
-def rows_aside(grid: Grid, names_at: int, layouts: Sequence[Layout]) -> tuple[Bools, str]:
-    """Which rows are no genes, and how many there are of each kind."""
+def flag_columns(headers: Sequence[str], layouts: Sequence[Layout]) -> set[int]:
+    return {k for each in layouts for _, column, _ in each.rows for k in matching(column, headers)}
+
+
+def rows_aside(
+    grid: Grid, codes: Ints | None, names_at: int, layouts: Sequence[Layout]
+) -> tuple[Bools, str]:
+    """Which rows are no genes, and how many there are of each kind. ``codes`` number the names."""
     aside, counts = np.arange(len(grid)) < grid.preamble, dict[str, int]()
+    names = grid.texts(names_at, None if codes is None else first_rows(codes))
     anywhere = [each for each in _layouts() if not each.signature]
     for why, column, start in (rule for each in [*layouts, *anywhere] for rule in each.rows):
         for at in matching(column, grid.headers) if column else [names_at]:
-            cells = pc.utf8_ltrim_whitespace(grid.texts(at))
-            found = pc.match_substring_regex(cells, f"^(?:{start})").to_numpy(zero_copy_only=False)
+            cells = names if at == names_at else grid.texts(at)
+            if not pc.any(found := pc.match_substring_regex(cells, f"^ *(?:{start})")).as_py():
+                continue
+            found = found.to_numpy(zero_copy_only=False)
+            found = found[codes] if codes is not None and at == names_at else found
             if n := int(np.count_nonzero(found & ~aside)):
                 counts[why], aside = counts.get(why, 0) + n, aside | found
     if aside.all():

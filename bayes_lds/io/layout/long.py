@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 
 from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.parallel import map_threads
 from bayes_lds.io import limits
 from bayes_lds.io.grid.table import Grid, codes_of, first_rows
 from bayes_lds.io.layout import known
 from bayes_lds.io.layout.cells import decimal_mark, parse_columns
 from bayes_lds.io.layout.known import Layout
 from bayes_lds.io.layout.source import Source, Stated, as_index, coordinate_names, label_columns
-from bayes_lds.io.template import Template
+from bayes_lds.io.template import Template, positions
 from bayes_lds.io.tokens import has_time
 from bayes_lds.io.words import is_named, option, plain, role_of, show
 
 KEY_ROLES = ("array", "time", "subject", "condition")
+_ROW_NUMBER = "id|unnamed 0|"
 
 
 def long_layout(grid: Grid, layouts: list[Layout], stated: Stated) -> Layout | None:
@@ -36,109 +38,82 @@ def long_layout(grid: Grid, layouts: list[Layout], stated: Stated) -> Layout | N
     timed = sum(has_time(h) for h, role in zip(headers, roles, strict=True) if not role) > 1
     if timed or len(chosen) > 1 or any(known.best(each.values, headers) for each in layouts):
         return None
-    if (chosen or "value" in roles) and {"time", "array"} & set(roles):
-        return (
-            Layout()
-            if "time" in roles
-            or not codes_of(grid.columns[roles.index("array")])[-1] == len(grid) - 1
-            else None
-        )
+    if (chosen or "value" in roles) and "time" in roles:
+        return Layout()
+    if (chosen or "value" in roles) and "array" in roles:
+        names = grid.loaded([at := roles.index("array")]).columns[at]
+        return Layout() if len(names.unique()) < len(names) else None
     if "time" in roles[1:]:
         raise ValueError(
-            f"the columns {show(headers)} look like a long table's. Say which holds the values with "
-            f"{option('values')}. If genes are the columns, pass {option('transpose', 'True')}."
+            f"the columns {show(headers)} look like a long table's. Say which holds the values "
+            f"with {option('values')}. If genes are the columns, pass "
+            f"{option('transpose', 'True')}."
         )
     return None
 
 
-def read_long(whole: Grid, layout: Layout, stated: Stated) -> Source:
-    headers = whole.headers
+def read_long(first: Grid, layout: Layout, stated: Stated) -> Source:
+    headers = first.headers
     names_at, value_at, keys = _columns(headers, layout, stated)
-    aside, rows_named = known.rows_aside(whole, names_at, [layout])
-    used = sorted(
-        {
-            names_at,
-            value_at,
-            *keys,
-            *(known.matching(layout.notes, headers) if layout.name else range(len(headers))),
-        }
+    notes = known.matching(layout.notes, headers) if layout.name else range(len(headers))
+    others = [k for k in notes if k not in (names_at, value_at, *keys)]
+    grid = first.loaded(
+        {names_at, *keys, *others, *known.flag_columns(headers, [layout])}, [value_at]
     )
-    grid = whole.rows(~aside, used)
-    gene_of, array_of = (codes_of(*(grid.columns[k] for k in each)) for each in ([names_at], keys))
+    coded = [[grid.columns[k] for k in each] for each in ([names_at], keys)]
+    gene_of, array_of = map_threads(lambda columns: codes_of(*columns), coded)
+    aside, rows_named = known.rows_aside(grid, gene_of, names_at, [layout])
+    if aside.any():
+        grid = grid.rows(~aside)
+        gene_of, array_of = (pd.factorize(each[~aside])[0] for each in (gene_of, array_of))
     gene_rows = first_rows(gene_of)
     genes, decimal = as_index(grid.labels(names_at, gene_rows)), decimal_mark(grid, [value_at])
-    limits.check_shape(len(genes), array_of.max() + 1)
-    missing = stated.missing.with_texts(layout.missing)
-    numbers, low = parse_columns(
-        grid, [value_at], genes[gene_of], missing, decimal, np.flatnonzero(~aside)
-    )
-    array_of = _with_repeats(
-        grid,
-        layout,
-        genes,
-        (gene_of, array_of),
-        numbers[:, 0],
-        [k for k in used if k not in (value_at, names_at, *keys)],
-    )
-    array_rows = first_rows(array_of)
-    limits.check_shape(len(genes), len(array_rows))
-    values, undetected = np.full((len(genes), len(array_rows)), np.nan), None
-    for given in (
-        numbers[:, 0] == 0,
-        np.abs(numbers[:, 0]) > 0,
-    ):  # a value outranks a repeat's zero
-        values[gene_of[given], array_of[given]] = numbers[given, 0]
+    missing, rows = stated.missing.with_texts(layout.missing), np.flatnonzero(~aside)
+    numbers, low = parse_columns(grid, [value_at], grid.columns[names_at], missing, decimal, rows)
+    values, array_of = _spread(grid, layout, genes, (gene_of, array_of), numbers[:, 0], others)
+    array_rows, undetected = first_rows(array_of), None
     if low is not None:
         undetected = np.zeros(values.shape, bool)
         undetected[gene_of[low[:, 0]], array_of[low[:, 0]]] = True
 
-    safe, annotations, described, labels = (
-        coordinate_names(headers),
-        {},
-        {},
-        {names_at: "gene", value_at: "value"},
+    safe, firsts = coordinate_names(headers), {"gene": gene_rows, "array": array_rows}
+    dims = dict.fromkeys(keys, "array")
+    for k in others:
+        if layout.name or _follows(codes := codes_of(grid.columns[k]), gene_of, gene_rows):
+            dims[k] = "gene"
+        elif _follows(codes, array_of, array_rows):
+            dims[k] = "array"
+    texts = {k: grid.labels(k, firsts[dim]) for k, dim in sorted(dims.items())}
+    named = [k for k in keys if (stated.role_of(headers[k]) or role_of(headers[k])) == "array"]
+    named = (
+        list(known.best(layout.array, headers))
+        if not stated.roles.get("array") and layout.array
+        else named
     )
-    for k in (k for k in used if k not in labels):
-        codes = codes_of(grid.columns[k])
-        if k not in keys and (codes[gene_rows][gene_of] == codes).all():
-            annotations[safe[k]], labels[k] = ("gene", grid.labels(k, gene_rows)), safe[k]
-        elif (codes[array_rows][array_of] == codes).all():
-            annotations[safe[k]], labels[k] = ("array", grid.labels(k, array_rows)), safe[k]
-            described[headers[k].removeprefix("R.")] = list(annotations[safe[k]][1])
-    named = [
-        k
-        for k in keys
-        if k in known.best(layout.array, headers)
-        or (stated.role_of(headers[k]) or role_of(headers[k])) == "array"
-    ]
-    names = [
-        "_".join(each)
-        for each in zip(*(grid.labels(k, array_rows) for k in named[:1] or keys), strict=True)
-    ]
-    attrs = {
-        "separator": grid.separator,
-        "decimal": decimal,
-        "orientation": "long",
-        "layout": layout.name,
-    }
-    attrs |= {
-        "unused_rows": rows_named,
-        "unused_columns": show([h for k, h in enumerate(headers) if k not in labels], 6),
-    }
-    places = np.full((2, len(whole)), -1)
-    places[:, ~aside] = gene_of, array_of
+    names = list(map("_".join, zip(*(texts[k] for k in named[:1] or keys), strict=True)))
+    labels = {names_at: "gene", value_at: "value"} | {k: safe[k] for k in dims}
+    unused = [h for k, h in enumerate(headers) if k not in labels]
+    attrs = {"separator": grid.separator, "decimal": decimal, "layout": layout.name}
+    attrs |= {"orientation": "long", "unused_rows": rows_named, "unused_columns": show(unused, 6)}
+    places = [gene_of, array_of]
+    if aside.any():
+        places = [np.append(each, -1)[positions(~aside)] for each in places]
     return Source(
         values,
         genes,
         as_index(names),
         names if named else None,
-        described,
-        annotations=annotations,
+        {headers[k].removeprefix("R."): list(texts[k]) for k in texts if dims[k] == "array"},
+        annotations={safe[k]: (dims[k], each) for k, each in texts.items()},
         attrs={name: each for name, each in attrs.items() if each} | label_columns(headers, labels),
         undetected=undetected,
         zero_is_missing=0 in layout.missing,
-        template=Template(headers, whole.columns, places[0], places[1], names_at, "long", value_at),
+        template=Template(first, places[0], places[1], names_at, "long", value_at),
     )
+
+
+def _follows(codes: Ints, groups: Ints, firsts: Ints) -> bool:
+    return bool((codes[firsts][groups] == codes).all())
 
 
 def _columns(headers: list[str], layout: Layout, stated: Stated) -> tuple[int, int, list[int]]:
@@ -163,7 +138,7 @@ def _columns(headers: list[str], layout: Layout, stated: Stated) -> tuple[int, i
     free.sort(
         key=lambda k: (
             plain(headers[k]) != "gene",
-            is_named(headers[k], "id|unnamed 0|"),
+            is_named(headers[k], _ROW_NUMBER),
             not roles[k],
         )
     )
@@ -181,33 +156,35 @@ def _columns(headers: list[str], layout: Layout, stated: Stated) -> tuple[int, i
     )
 
 
-def _with_repeats(
+def _spread(
     grid: Grid, layout: Layout, genes: pd.Index, places: Any, numbers: Floats, others: list[int]
-) -> Ints:
-    """Each row's array. Rows of one gene and array are copies, or else replicate measurements."""
+) -> tuple[Floats, Ints]:
+    """The matrix, and each row's array. Rows for one cell are copies, or else replicates."""
     gene_of, array_of = places
-    cells = gene_of * (array_of.max() + 1) + array_of
-    given = ~np.isnan(numbers) & ((numbers != 0) | (0 not in layout.missing))
-    last = np.empty(cells.max() + 1)
-    last[cells[given]] = numbers[given]
-    if not len(differing := np.flatnonzero(given & (last[cells] != numbers))):
-        return array_of
-    repeat = pd.Series(cells).groupby(cells).cumcount().to_numpy()
+    limits.check_shape(len(genes), n_arrays := array_of.max() + 1)
+    cells, values = gene_of * n_arrays + array_of, np.full(len(genes) * n_arrays, np.nan)
+    np.fmax.at(values, cells, numbers)
+    differing = np.flatnonzero(values[cells] > numbers)
+    if 0 in layout.missing:
+        differing = differing[numbers[differing] != 0]
+    if not len(differing):
+        return values.reshape(len(genes), -1), array_of
     rows = np.flatnonzero(cells == cells[differing[0]])
-    where = f"{genes[gene_of[rows[0]]]!r} has different values for one array, in rows {rows[0] + 1} and {rows[1] + 1}."
+    where = f"{genes[gene_of[rows[0]]]!r} has different values for one array, as in rows "
+    where += f"{rows[0] + 1} and {rows[np.argmax(numbers[rows] != numbers[rows[0]])] + 1}."
     for k in others:
+        groups = codes_of(grid.columns[k]).max() <= len(grid) / 2
         if (
-            not is_named(grid.headers[k], "id|unnamed 0|")
+            groups
             and len(set(grid.labels(k, rows))) > 1
-            and codes_of(grid.columns[k]).max() <= len(grid) / 2
+            and not is_named(grid.headers[k], _ROW_NUMBER)
         ):
             raise ValueError(
                 f"{where} If {grid.headers[k]!r} tells them apart, make it the subject or the "
                 f"condition with {option('roles')}, or the genes' names with {option('names')}."
             )
-    # A replicate measures most genes again.
-    if layout.name or 2 * len(np.unique(gene_of[repeat > 0])) <= len(genes):
-        raise ValueError(
-            f"{where} Remove one of them, or say which column names the genes with {option('names')}."
-        )
-    return pd.factorize(array_of * (repeat.max() + 1) + repeat)[0]
+    repeat = pd.Series(cells).groupby(cells).cumcount().to_numpy()
+    if layout.name or 2 * len(np.unique(gene_of[repeat > 0])) <= len(genes):  # no whole replicate
+        raise ValueError(f"{where} Remove one, or choose the genes' names with {option('names')}.")
+    array_of = pd.factorize(array_of * (repeat.max() + 1) + repeat)[0]
+    return _spread(grid, layout, genes, (gene_of, array_of), numbers, others)

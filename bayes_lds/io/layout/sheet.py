@@ -31,6 +31,7 @@ class Sheet(NamedTuple):
                 if in_memory
                 else open_grid(Path(sheet).expanduser(), one_header=True)
             )
+            grid = grid.loaded()
         except READ_ERRORS as error:
             raise ValueError(f"The sample sheet {sheet}: {error}") from None
         if twice := [h for h in grid.headers if h and grid.headers.count(h) > 1]:
@@ -93,8 +94,9 @@ class Sheet(NamedTuple):
         ]
         if absent and unlisted:
             raise ValueError(
-                f"The sample sheet lists {show(absent)}, which the table does not have, and does not "
-                f"list the table's {show(unlisted)}. Correct those names, or remove them from the sheet."
+                f"The sample sheet lists {show(absent)}, which the table does not have, and does "
+                f"not list the table's {show(unlisted)}. Correct those names, or remove them from "
+                "the sheet."
             )
 
     def match_subjects(self, subjects: Sequence[str]) -> Matched | None:

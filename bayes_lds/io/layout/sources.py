@@ -61,7 +61,7 @@ def _from_grid(grid: Grid, stated: Stated) -> Source:
     if not len(grid):
         raise ValueError("there is a header but no genes under it.")
     if stated.transpose:
-        return read_transposed(grid, stated)
+        return read_transposed(grid.loaded(), stated)
     layouts = known.recognised(grid.headers)
     if (layout := long_layout(grid, layouts, stated)) is not None:
         return read_long(grid, layout, stated)
@@ -177,7 +177,8 @@ def _from_anndata(adata: Any, stated: Stated, layer: str | None) -> Source:
     if layer not in layers and (layer is not None or not has_x):
         lacks = "no X" if layer is None else f"no layer {layer!r}"
         raise ValueError(
-            f"The AnnData has {lacks}. Choose from its layers ({show(layers)}) with {option('layer')}."
+            f"The AnnData has {lacks}. Choose from its layers ({show(layers)}) with "
+            f"{option('layer')}."
         )
     matrix = (adata.X if layer is None else adata.layers[layer])[:]
     values = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, np.float64).T

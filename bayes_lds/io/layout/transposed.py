@@ -5,25 +5,29 @@ import numpy as np
 from bayes_lds.io import limits
 from bayes_lds.io.grid.table import Grid
 from bayes_lds.io.layout.cells import decimal_mark, parse_columns
-from bayes_lds.io.layout.columns import has_fractions, share_of_numbers
-from bayes_lds.io.layout.source import Source, Stated, as_index, coordinate_names, label_columns
+from bayes_lds.io.layout.columns import has_fractions, text_columns
+from bayes_lds.io.layout.source import (
+    STATED_ROLES,
+    Source,
+    Stated,
+    as_index,
+    coordinate_names,
+    label_columns,
+)
 from bayes_lds.io.template import Template, positions
 from bayes_lds.io.words import COVARIATE, find_column, is_named, role_of
 
 
 def read_transposed(grid: Grid, stated: Stated) -> Source:
     headers = grid.headers
+    texts = text_columns(grid, range(len(headers)), stated.missing)
 
     def describes(k: int) -> bool:
         if stated.role_of(headers[k]) or is_named(headers[k], "time.*"):
             return True
         # A gene may be named like a role ("rep"), but its values are not labels.
-        named = role_of(headers[k]) in ("array", "time", "subject", "condition") or is_named(
-            headers[k], COVARIATE
-        )
-        return (named and not has_fractions(grid, k)) or share_of_numbers(
-            grid, k, stated.missing
-        ) == 0
+        named = role_of(headers[k]) in STATED_ROLES or is_named(headers[k], COVARIATE)
+        return k in texts or (named and not has_fractions(grid, k))
 
     named = [each for each in stated.roles.get("array", []) if stated.sheet is None]
     first = find_column(named[0], headers, "roles") if named else 0
@@ -48,7 +52,5 @@ def read_transposed(grid: Grid, stated: Stated) -> Source:
         annotations={safe[k]: ("array", grid.labels(k)) for k in others},
         attrs=attrs | label_columns(headers, {k: safe[k] for k in others}),
         undetected=None if undetected is None else undetected.T,
-        template=Template(headers, grid.columns, *places, first, "transposed")
-        if stated.sheet
-        else None,
+        template=Template(grid, *places, first, "transposed") if stated.sheet else None,
     )

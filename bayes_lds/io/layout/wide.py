@@ -10,7 +10,7 @@ from bayes_lds.io import limits
 from bayes_lds.io.grid.table import Grid
 from bayes_lds.io.layout import known
 from bayes_lds.io.layout.cells import decimal_mark, parse_columns
-from bayes_lds.io.layout.columns import has_fractions, is_label, share_of_numbers, statistics
+from bayes_lds.io.layout.columns import has_fractions, is_label, statistics, text_columns
 from bayes_lds.io.layout.known import Layout
 from bayes_lds.io.layout.source import Source, Stated, as_index, coordinate_names, label_columns
 from bayes_lds.io.template import Template, positions
@@ -18,69 +18,63 @@ from bayes_lds.io.tokens import has_time, tokens_of
 from bayes_lds.io.words import GENE, is_named, option, show
 
 
-def read_wide(whole: Grid, layouts: list[Layout], stated: Stated) -> Source:
-    headers = whole.headers
-    layout, family = _family(whole, layouts, stated)
+def read_wide(first: Grid, layouts: list[Layout], stated: Stated) -> Source:
+    headers = first.headers
     missing = stated.missing.with_texts(each for one in layouts for each in one.missing)
-    body = whole.rows(np.arange(len(whole)) >= whole.preamble)
-    if not len(body):
-        raise ValueError("there is a header but no genes under it.")
-    texts = {
-        k
-        for k in range(len(headers))
-        if k not in family and share_of_numbers(body, k, missing) < 0.5
-    }
-    names_at = _names_column(body, layouts if 0 not in texts else [layout], stated, texts, family)
-    titles = family or _numeric_columns(body, layouts, names_at, texts)
-    titles = _listed(
-        whole, {k: each for k, each in titles.items() if k != names_at}, names_at, stated
-    )
-    if not (arrays := list(titles)):
-        raise ValueError(f"found no column of numbers among {show(headers)}.")
-    aside, rows_named = known.rows_aside(whole, names_at, layouts)
-    grid = whole.rows(~aside)
-    genes = as_index(grid.labels(names_at))
+    layout, names_at, titles, notes = _columns(first, layouts, stated._replace(missing=missing))
+    arrays = list(titles)
+    whole = first.loaded({names_at, *notes, *known.flag_columns(headers, layouts)}, arrays)
+    aside, rows_named = known.rows_aside(whole, None, names_at, layouts)
+    grid, chosen = whole.rows(~aside), [headers[k] for k in arrays]
+    genes, decimal = as_index(grid.labels(names_at)), decimal_mark(grid, arrays)
     limits.check_shape(len(genes), len(arrays))
-    _refuse_misplaced_labels(headers[names_at], genes, [headers[k] for k in arrays])
-    decimal = decimal_mark(grid, arrays)
+    _refuse_misplaced_labels(headers[names_at], genes, chosen)
     values, undetected = parse_columns(
         grid, arrays, genes, missing, decimal, np.flatnonzero(~aside)
     )
 
-    others = [k for k in range(len(headers)) if k != names_at and k not in titles]
-    wanted = (
-        known.matching(layout.notes, headers)
-        if layout.notes
-        else texts | {k for k in others if is_label(headers[k])}
-    )
-    notes, unused = (
-        [k for k in others if k in wanted],
-        [headers[k] for k in others if k not in wanted],
-    )
-    safe = coordinate_names(headers)
-    attrs = {"separator": grid.separator, "decimal": decimal, "unused_rows": rows_named}
-    attrs |= {"layout": layout.name, "unused_columns": show(unused, 6)}
+    safe, used = coordinate_names(headers), {names_at, *arrays, *notes}
+    unused = [h for k, h in enumerate(headers) if k not in used]
+    attrs = {"separator": grid.separator, "decimal": decimal, "layout": layout.name}
+    attrs |= {"unused_rows": rows_named, "unused_columns": show(unused, 6)}
     attrs |= label_columns(headers, {names_at: "gene"} | {k: safe[k] for k in notes})
-    template = Template(
-        headers,
-        whole.columns,
-        positions(~aside),
-        positions(np.isin(range(len(headers)), arrays)),
-        names_at,
-    )
+    places = positions(~aside), positions(np.isin(range(len(headers)), arrays))
+    counted = any(re.search(r"(?i)count|peptides", each) for each in chosen)
     return Source(
         values,
         genes,
-        as_index([headers[k] for k in arrays]),
+        as_index(chosen),
         list(titles.values()),
         {name: [each[k] for k in arrays] for name, each in grid.described.items()},
         annotations={safe[k]: ("gene", grid.labels(k)) for k in notes},
         attrs={name: each for name, each in attrs.items() if each},
         undetected=undetected,
-        zero_is_missing=any(0 in each.missing for each in layouts)
-        and not any(re.search(r"(?i)count|peptides", headers[k]) for k in arrays),
-        template=template if unused or aside.any() else None,
+        zero_is_missing=any(0 in each.missing for each in layouts) and not counted,
+        template=Template(first, *places, names_at) if unused or aside.any() else None,
     )
+
+
+def _columns(
+    grid: Grid, layouts: list[Layout], stated: Stated
+) -> tuple[Layout, int, dict[int, str], list[int]]:
+    """The layout, the column of names, the arrays with their titles, and the annotations."""
+    headers = grid.headers
+    layout, family = _family(grid, layouts, stated)
+    asked = (
+        [0]
+        if family and layout.notes and known.best(layout.names, headers)
+        else range(len(headers))
+    )
+    texts = text_columns(grid, (k for k in asked if k not in family), stated.missing)
+    names_at = _names_column(grid, [layout] if 0 in texts else layouts, stated, texts, family)
+    titles = family or _numeric_columns(grid, layouts, names_at, texts)
+    titles.pop(names_at, None)
+    if not (titles := _listed(grid, titles, names_at, stated)):
+        raise ValueError(f"found no column of numbers among {show(headers)}.")
+    notes = set(known.matching(layout.notes, headers))
+    if not layout.notes:
+        notes = texts | {k for k, header in enumerate(headers) if is_label(header)}
+    return layout, names_at, titles, sorted(notes - {names_at, *titles})
 
 
 def _family(grid: Grid, layouts: list[Layout], stated: Stated) -> tuple[Layout, dict[int, str]]:
@@ -136,9 +130,7 @@ def _numeric_columns(
     # A lone column of text that is headed like an array is a faulty array, and so is to be refused.
     timed = {k for k in texts - {names_at} - skipped if has_time(headers[k])}
     skipped |= texts - timed if len(timed) == 1 else texts
-    skipped |= {
-        k for each in layouts for _, column, _ in each.rows for k in known.matching(column, headers)
-    }
+    skipped |= known.flag_columns(headers, layouts)
     return {k: h for k, h in enumerate(headers) if k not in skipped and not is_label(h)}
 
 
@@ -181,7 +173,7 @@ def refuse_times_as_rows(corner: object, rows: Sequence[object], headers: Sequen
 def _refuse_misplaced_labels(corner: str, genes: pd.Index, headers: list[str]) -> None:
     """Without a header line, or on its side, a table would be misread."""
     refuse_times_as_rows(corner, genes, headers)
-    if re.search("[\r\n]", "".join(genes)):
+    if "\n" in (names := "".join(genes.tolist())) or "\r" in names:
         broken = next(name for name in genes if re.search("[\r\n]", name))
         raise ValueError(f"the gene name {broken[:40]!r} spans lines. Check for a stray quote.")
     numbers = pd.to_numeric(pd.Series(headers, dtype=object), errors="coerce").dropna()
