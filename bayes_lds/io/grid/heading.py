@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from itertools import accumulate
 from typing import NamedTuple
 
 from bayes_lds.io.grid.table import Described
@@ -49,7 +48,8 @@ def find_heading(rows: list[list[str]], one_header: bool) -> Heading:
     # A label over several columns, as a merged cell was, leaves blanks after it.
     first = numeric[0]
     for row in block[:-1]:
-        row[first:] = list(accumulate(row[first:], lambda left, cell: cell or left))
+        for k in range(first + 1, len(row)):
+            row[k] = row[k] or row[k - 1]
     headers = []
     for k, cells in enumerate(zip(*block, strict=True)):
         named = list(filter(None, cells))
