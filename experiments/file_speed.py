@@ -11,7 +11,7 @@ import bayes_lds as bl
 from bayes_lds.io.tables import write_tables
 
 
-def long_report(path, rng, n_proteins=5000, n_precursors=7):
+def long_report(path, rng, n_proteins=5300, n_precursors=7):
     """As DIA-NN writes it: a row for each precursor in each run."""
     runs = [
         f"{c}_{t}h_r{s}" for c in ("WT", "KO") for t in (0, 2, 6, 12, 24, 48) for s in (1, 2, 3)

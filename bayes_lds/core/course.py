@@ -71,8 +71,9 @@ class TimeCourse:
         Each array's ``times``, ``subjects`` and ``conditions``.
     genes, arrays
         The labels of the rows and columns.
-    undetected
-        The gaps that the table itself marks as below the limit of detection.
+    below
+        Where the table marks a gap as undetected, its limit, or infinity if none is stated. NaN
+        elsewhere.
     hidden
         The gaps that were seen, and are withheld so that a model can be scored on them.
     sites
@@ -89,7 +90,7 @@ class TimeCourse:
     arrays: pd.Index
     annotations: dict[str, Any] = field(default_factory=dict)  # further coordinates
     attrs: dict[str, str] = field(default_factory=dict)  # how the source was laid out
-    undetected: Bools | None = None
+    below: Floats | None = None
     template: Any = None  # of the input table, for writing back what was set aside
     hidden: Bools | None = None
     sites: Sites | None = None
@@ -137,7 +138,7 @@ class TimeCourse:
                 name: (dim, labels[rows if dim == "gene" else columns])
                 for name, (dim, labels) in self.annotations.items()
             },
-            undetected=part(self.undetected),
+            below=part(self.below),
             template=None,
             hidden=part(self.hidden),
             sites=self.sites and Sites(*map(part, self.sites)),
@@ -154,7 +155,9 @@ class TimeCourse:
             design=self.design.join(design),
             arrays=pd.Index([*map(str, self.arrays), *labels], dtype=object),
             annotations={n: each for n, each in self.annotations.items() if each[0] == "gene"},
-            undetected=None if self.undetected is None else np.pad(self.undetected, widths),
+            below=None
+            if self.below is None
+            else np.pad(self.below, widths, constant_values=np.nan),
         )
 
     def first_values(self) -> Bools:
@@ -170,7 +173,7 @@ class TimeCourse:
 
     def coords(self) -> dict[str, Any]:
         labels = {"gene": self.genes, "array": self.arrays}
-        marked = {} if self.undetected is None else {"undetected": (DIMS, self.undetected)}
+        marked = {} if self.below is None else {"below": (DIMS, self.below)}
         return labels | self.design.coords() | self.annotations | marked
 
     def to_xarray(self) -> xr.DataArray:

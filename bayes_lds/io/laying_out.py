@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayes_lds.io.formulas import unguarded
 from bayes_lds.io.grid.table import is_text
+from bayes_lds.io.layout.cells import is_undetected
 from bayes_lds.io.template import Template
 
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?$"
@@ -77,7 +78,12 @@ def lay_out(
 
 
 def _filled(column: Column, values: np.ndarray, modelled: np.ndarray) -> Column:
-    aside = None if modelled.all() else pc.if_else(modelled, None, column.cells)
+    kept = ~modelled
+    if is_text(column.cells) and np.isnan(values).any():  # a mark such as <LOD that stayed unfilled
+        kept |= np.isnan(values) & np.array(
+            [is_undetected(c or "") for c in column.cells.to_pylist()]
+        )
+    aside = pc.if_else(kept, column.cells, None) if kept.any() else None
     return Column(column.header, as_cells(np.where(modelled, values, np.nan)), aside)
 
 

@@ -1,6 +1,5 @@
 """From anything that holds a table to the validated ``TimeCourse``."""
 
-import contextlib
 import json
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
@@ -16,7 +15,7 @@ from bayes_lds.io.design.resolve import Resolved, resolve
 from bayes_lds.io.grid.table import joined
 from bayes_lds.io.layout import sources
 from bayes_lds.io.layout.cells import Missing, MissingOption, check_numbers
-from bayes_lds.io.layout.sheet import Sheet
+from bayes_lds.io.layout.sheet import Matched, Sheet
 from bayes_lds.io.layout.source import (
     RolesOption,
     Source,
@@ -194,15 +193,7 @@ def _designed(source: Source, stated: Stated, given: dict[str, Any]) -> tuple[So
         )
         source = source.only(np.array(list(matched.rows)))
     else:
-        with contextlib.suppress(ValueError):  # then the sheet is the thing to correct
-            if (
-                subjects := resolve(
-                    source, stated, given | {"condition": None}, None
-                ).design.subjects
-            ).size:
-                matched = (
-                    sheet.match_subjects(subjects.tolist()) if len(set(subjects)) > 1 else None
-                )
+        matched = _by_subject(source, stated, given, sheet)
     if matched is None:
         raise ValueError(
             f"No column of the sample sheet lists the table's arrays ({show(headers, 4)}) or all "
@@ -217,6 +208,16 @@ def _designed(source: Source, stated: Stated, given: dict[str, Any]) -> tuple[So
     if not role_of(matched.key) and not stated.role_of(matched.key):
         del described[matched.key]
     return source, resolve(source, stated, given, described)
+
+
+def _by_subject(
+    source: Source, stated: Stated, given: dict[str, Any], sheet: Sheet
+) -> Matched | None:
+    try:
+        subjects = resolve(source, stated, given | {"condition": None}, None).design.subjects
+    except ValueError:  # then the sheet is the thing to correct
+        return None
+    return sheet.match_subjects(subjects.tolist()) if len(set(subjects)) > 1 else None
 
 
 def keeping_zeros(options: InputOptions, counts: bool | None, size_factors: Any) -> InputOptions:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from bayes_lds._numerics.compiled import Bools, Ints
-from bayes_lds.io.grid.table import Grid, first_rows
+from bayes_lds.io.grid.table import Grid, first_rows, is_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,9 @@ class Template:
         """As a compressed Arrow stream, less a wide table's values, which a result holds."""
         columns = list(self.grid.loaded().columns)
         for k in np.flatnonzero(self.array_of >= 0) if self.orientation == "wide" else ():
-            columns[k] = pc.if_else(self.gene_of >= 0, None, columns[k])
+            columns[k] = pc.if_else(
+                pc.and_(self.gene_of >= 0, _is_number(columns[k])), None, columns[k]
+            )
         table, sink = (
             pa.table(columns, list(map(str, range(len(columns))))),
             pa.BufferOutputStream(),
@@ -72,6 +74,10 @@ class Template:
             stored.attrs["orientation"],
             int(stored.attrs["value_at"]),
         )
+
+
+def _is_number(cells: Any) -> Any:
+    return pc.match_substring_regex(cells, r"^[-+.\d]") if is_text(cells) else pc.is_valid(cells)
 
 
 def positions(chosen: Bools) -> Ints:

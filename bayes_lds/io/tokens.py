@@ -41,14 +41,14 @@ def _scanner(glued: bool, decimal: bool, hyphens_join: bool) -> re.Pattern[str]:
         r"[^\W\d_]+|\d+"
         if glued
         else r"[^\W_]+"
-        + rf"(?:(?<=[a-z])-\d+(?!-){end}(?![.,]\d|[ ]?(?:{long_units}|h){end}))?" * hyphens_join
+        + rf"(?:(?:-|(?<=\d)\.)\d+(?!-){end}(?![.,]\d|[ ]?(?:{long_units}|h){end}))?" * hyphens_join
     )
     # T47D is a cell line.
     return re.compile(
         rf"""(?P<subject>{name_start}(?:
-            (?:{_SUBJECT_WORDS}|r|br)[ _.\#-]?(?P<digits>\d+)(?:[a-c]{end}|{digits_end})
-            (?![ ]?(?:min|h)\b)
-            |(?:{_SUBJECT_WORDS})[ _.\#-](?P<code>[a-z]\d*){end}))
+            (?:{_SUBJECT_WORDS}|r(?![1-9]\d\d)|br)[ _.\#-]?(?P<digits>\d+)
+            (?:[a-c]{end}|{digits_end})(?![ ]?(?:min|h)\b)
+            |(?:{_SUBJECT_WORDS})(?:[ _.\#-]|(?<=rep)(?=[a-f]))(?P<code>[a-z]\d*){end}))
         |(?P<dose>{start}{number}[ ]?(?-i:{_DOSE}){end})
         |(?P<named>(?!(?-i:T\d+D){end}){name_start}(?:{_MARKER}|(?P<first>{_UNIT_FIRST}))
             (?:(?P<hyphen>-)|[ _=:.]{{0,2}})

@@ -10,9 +10,9 @@ EXTENSIONS = (
 )
 TIME = (
     r"((sampling|collection|harvest|treatment|circadian|zeitgeber) )?"
-    r"(times?( ?points?)?|zt|ct|tp|date"
+    r"(times?( ?points?)?|zt|ct|tp|date|visit"
     r"|(?P<alone>seconds?|min(ute)?s?|h(ou)?rs?|days?|weeks?|months?|[hd]p[if]))"
-    r"( (post|after|since|of) [a-z]+)?( (in )?(?P<unit>[a-z]+))?"
+    r"( (post|after|since|of) [a-z]+)?( (in )?(?P<unit>(?!unit)[a-z]+))?"
 )
 ROLES = {
     "gene": GENE,

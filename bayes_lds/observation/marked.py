@@ -1,6 +1,6 @@
 """Cells that the table marks as undetected, as with ``<LOD``, where no common curve shows.
 
-Each gene then has a limit of its own, which lies at or below its lowest value.
+Unless the mark states its limit, each gene has one of its own, at its lowest value.
 """
 
 from dataclasses import dataclass
@@ -19,41 +19,40 @@ from bayes_lds.observation.sketch import SCALE_DF
 from bayes_lds.observation.undetected import Tails, Undetected
 
 _STEPS = 20
+_FAR = 3.0  # sds; a gene whose limit lies further below all of its values was switched off there
 
 
 @dataclass(frozen=True, eq=False)
 class Marked(Undetected):
     @classmethod
     def of_marks(cls, course: TimeCourse) -> Self:
-        assert course.undetected is not None
+        assert course.below is not None
         values, moments = course.values, row_moments(course.values)
-        low = course.undetected & course.gaps & (moments.n > 0)[:, None]
-        n_seen, n_low, usual = moments.n, low.sum(axis=1), typical_variance(moments)
-        squares = SCALE_DF * usual + np.nan_to_num(moments.variance) * (n_seen - 1).clip(0)
-        mean, variance = moments.mean, squares / (SCALE_DF + n_seen)
-        limit, slope = np.fmin.reduce(values, axis=1), -STEEPEST / np.sqrt(variance)
+        n_seen, centre, usual = moments.n[:, None], moments.mean[:, None], typical_variance(moments)
+        squares = SCALE_DF * usual + np.nan_to_num(moments.variance[:, None]) * (n_seen - 1).clip(0)
+        mean, variance = centre, squares / (SCALE_DF + n_seen)
+        marked = ~np.isnan(course.below) & course.gaps & (n_seen > 0)
+        lowest = np.fmin.reduce(values, axis=1, keepdims=True)
+        limit = np.where(np.isfinite(course.below), course.below, lowest)
+        off = marked & (lowest - limit > _FAR * np.sqrt(variance))
+        low, slope = marked & ~off, -STEEPEST / np.sqrt(variance) + np.zeros(values.shape)
+        n = n_seen + low.sum(axis=1, keepdims=True)
         for _ in range(_STEPS):  # EM for a normal that is censored at the limit
             _, pull, bend = tilt(slope * (mean - limit), slope**2 * variance, 1e-12)
             pull, bend = pull * slope, np.maximum(bend * slope**2, 1e-9 / variance)
             site = mean + pull / bend, np.maximum(1 / bend - variance, 1e-3 * variance)
-            below, doubt = mean + variance * pull, variance - variance**2 * bend
-            mean = (n_seen * moments.mean + n_low * below) / (n_seen + n_low)
-            spread = n_seen * (moments.mean - mean) ** 2 + n_low * (doubt + (below - mean) ** 2)
-            variance = (squares + spread) / (SCALE_DF + n_seen + n_low)
-
-        def by_cell(*by_gene: np.ndarray) -> np.ndarray:
-            return np.where(low, np.array(by_gene)[:, :, None], 0)
-
-        probit = by_cell(-slope * limit, slope)
-        limits = Limits(probit[0], probit[1], np.zeros(values.shape))
-        sites = Sites(np.where(low, site[0][:, None], values), by_cell(site[1])[0])
-        sketched = np.broadcast_to(np.array([mean, variance**0.5])[:, :, None], probit.shape)
-        absent = absence.find_stretches(course.design, ~course.gaps.T, low.T).T >= 0
-        tails = Tails(0, 0, usual**0.5, 0)
+            under, doubt = mean + variance * pull, variance - variance**2 * bend
+            mean = (n_seen * centre + np.sum(under, 1, where=low, keepdims=True)) / n
+            spread = np.sum(doubt + (under - mean) ** 2, 1, where=low, keepdims=True)
+            variance = (squares + n_seen * (centre - mean) ** 2 + spread) / (SCALE_DF + n)
+        probit = np.where(marked, [slope * limit, -slope], 0)
+        limits = Limits(-probit[0] * low, -probit[1] * low, np.zeros(values.shape))
+        sites = Sites(np.where(low, site[0], values), np.where(low, site[1], 0))
+        sketched = np.broadcast_to([mean, variance**0.5], probit.shape)
+        absent = absence.find_stretches(course.design, ~course.gaps.T, marked.T).T >= 0
+        tails = Tails(0, 0, max(np.nanstd(values), usual**0.5), 0)
         observed = course.with_sites(sites, limits, None)
-        return cls(
-            observed, course, limits, tails, -probit, sketched, absent & low, np.zeros_like(low)
-        )
+        return cls(observed, course, limits, tails, probit, sketched, absent & marked, off)
 
     def findings(self, scale: Scale) -> Findings:
-        return summary.of_marks(self.table, int(np.count_nonzero(self.limits.slope)))
+        return summary.of_marks(self.table, int(np.count_nonzero(self.probit[1])))

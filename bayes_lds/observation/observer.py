@@ -48,11 +48,9 @@ class Observer:
             return Counts.of(Library.learn(course, self.size_factors), course)
         if self.gaps == "random":
             return Lens(course)
-        if (
-            (found := learning.learn(course))
-            and found.curve.within
-            and not (found.assumed and _has_marks(course))
-        ):
+        stated = course.below is not None and np.isfinite(course.below).any()
+        found = None if stated else learning.learn(course)
+        if found and found.curve.within and not (found.assumed and _has_marks(course)):
             lens = Undetected.of(found, course)
         elif _has_marks(course):
             lens = Marked.of_marks(course)
@@ -107,7 +105,7 @@ class _Unheeded(Lens):
 
 
 def _has_marks(course: TimeCourse) -> bool:
-    return course.undetected is not None and bool(course.undetected.any())
+    return course.below is not None and not np.isnan(course.below).all()
 
 
 def _size_factors(given: Any, course: TimeCourse) -> Floats:

@@ -25,8 +25,8 @@ def without_curve(course: TimeCourse) -> Findings:
 
 def of_marks(course: TimeCourse, n_low: int) -> Findings:
     words = (
-        f"{n_low:,} cells are marked as undetected, and were filled below their gene's lowest "
-        "value. Any other gaps were taken as random."
+        f"{n_low:,} cells are marked as undetected, and were filled below their limit or "
+        "their gene's lowest value. Any other gaps were taken as random."
     )
     n_gaps = int(np.count_nonzero(course.gaps))
     numbers = {"explained": n_low / max(n_gaps, 1), "loss": (n_gaps - n_low) / course.gaps.size}

@@ -133,8 +133,8 @@ class Undetected(Lens):
         belief = replace(belief, mean=belief.mean + np.sum(chances * depths, axis=0))
         chances[1] += off
         at_random = lost & ~self.absent[cells]
-        if self.table.undetected is not None:
-            at_random &= ~self.table.undetected[cells]
+        if self.table.below is not None:
+            at_random &= np.isnan(self.table.below[cells])
         return Tilted(belief, offset, slope, tails.loss * at_random, chances, depths)
 
     def sketch_at(self, cells: Cells) -> StudentT:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import xarray as xr
 
 from bayes_lds.core.course import TimeCourse
@@ -43,7 +44,12 @@ class Table(NamedTuple):
 
     @classmethod
     def on(cls, course: TimeCourse, scale: Scale, observer: Observer) -> Self:
-        return cls(course, scale, course.with_values(scale.forward(course.values)), observer)
+        modelled = course.with_values(scale.forward(course.values))
+        if (below := course.below) is not None:
+            stated = np.isfinite(below) & (below > 0)
+            limits = scale.forward(np.where(stated, below, np.nan))
+            modelled = replace(modelled, below=np.where(np.isnan(limits), below + np.inf, limits))
+        return cls(course, scale, modelled, observer)
 
     @classmethod
     def prepare(

@@ -43,6 +43,19 @@ def groups(labels):
         ("0h_L001 0h_L002 2h_L001 2h_L002", [0, 0, 2, 2], "1 1 1 1", "all all all all"),
         ("M1T0 M2T0 M1T6 M2T6", [0, 0, 6, 6], "M1 M2 M1 M2", "all all all all"),
         (r"D:\90min\a_0h.raw D:\90min\a_2h.raw", [0, 2], "1 1", "a a"),
+        ("0h_repA 0h_repB 2h_repA 2h_repB", [0, 0, 2, 2], "A B A B", "all all all all"),
+        ("0h_r1_TR1 0h_r1_TR2 2h_r1_TR1 2h_r1_TR2", [0, 0, 2, 2], "1 1 1 1", "all all all all"),
+        ("0h_rep1Aligned.out.bam 2h_rep2Aligned.out.bam", [0, 2], "1 2", "all all"),
+        ("R848_0h_r1 R848_2h_r1 LPS_0h_r1 LPS_2h_r1", [0, 2, 0, 2], "1 1 1 1", "R848 R848 LPS LPS"),
+        (
+            "cop1-4_0h cop1-4_2h pH5.5_0h pH5.5_2h",
+            [0, 2, 0, 2],
+            "1 1 1 1",
+            "cop1-4 cop1-4 pH5.5 pH5.5",
+        ),
+        ("alpha0 alpha7 cdc15_0 cdc15_20", [0, 7, 0, 20], "1 1 1 1", "alpha alpha cdc15 cdc15"),
+        ("20230510_WT_0 20230510_WT_30 20230511_WT_60", [0, 30, 60], "1 1 1", "WT WT WT"),
+        ("06h 12h 1d", [6, 12, 24], "1 1 1", "all all all"),
         ("13/02/2024 14/02/2024", [0, 24], "1 1", "all all"),
     ],
 )
@@ -64,6 +77,12 @@ def test_headers(headers, times, subjects, conditions):
         "a_510.d b_512.d c_514.d",
         "run_60min_WT_1 run_60min_WT_2 run_60min_KO_1",
         "05h 1h 2h",
+        "20230510_QE_WT_1 20230510_QE_WT_2 20230511_QE_KO_1 20230511_QE_KO_2",
+        "E10.5_rep1 E12.5_rep1 E14.5_rep1",
+        "Day..1 Day.0 Day.1",
+        "D.1 D0 D1",
+        "0h_r1 0h_r2 2h_r1 2h_r2_rerun",
+        "cry1_0h cry2_0h per1_0h per2_0h cry1_2h cry2_2h per1_2h per2_2h",
         "mock LPS_1h LPS_4h",
         "01/02/2024 03/02/2024",
         "20:00 00:00 04:00",
@@ -94,6 +113,7 @@ def test_long_headers_are_told_apart_in_a_message():
     [
         ("early_r1 late_r1 early_r2 late_r2", [0, 0, 1, 1], [0] * 4),
         ("WT_early WT_late KO_early KO_late", [0] * 4, [0, 0, 1, 1]),
+        ("Th1_0h Th1_4h Th2_0h Th2_4h", [0] * 4, [0, 0, 1, 1]),
         ("NC_6 NC_8 WE_6 WE_8", [0] * 4, [0, 0, 1, 1]),
     ],
 )
@@ -165,3 +185,28 @@ def test_a_design_comes_back_or_is_refused(tmp_path_factory, design, layout):
         assert groups(data["condition"]) == groups(conditions)
         return
     assert "sample,time,subject,condition" in refusal
+
+
+@pytest.mark.parametrize(
+    ("values", "others"),
+    [
+        ("{}_log2FoldChange", "{}_baseMean {}_lfcSE {}_stat {}_padj"),
+        ("{}_logFC", "{}_AveExpr {}_t {}_P.Value {}_B"),
+        ("{}_r1", "{}_mean"),
+        ("mean_{}", "sd_{}"),
+        ("{}", "log2FC_{} SD_{}"),
+        ("{}_FPKM", "{}_conf_lo {}_conf_hi"),
+        ("{}_YPD {}_SD", ""),
+    ],
+)
+def test_statistics_are_set_aside(values, others):
+    wanted, aside = (
+        [h.format(t) for h in each.split() for t in ("0h", "2h")] for each in (values, others)
+    )
+    assert list(read(wanted + aside)["array"].values) == wanted
+
+
+def test_channels_are_no_times():
+    for form in ("Reporter intensity corrected {}", "Reporter intensity corrected {} rep1"):
+        with pytest.raises(ValueError, match="Cannot read a time"):
+            read([form.format(n) for n in range(6)])

@@ -85,6 +85,7 @@ def test_other_text_is_refused_with_its_place_unless_declared(read, text):
         (CLEAN + "short\t1\n", "'short.*2 cells"),
         (b"\x89PNG\r\n\0\0\0\rIHDR", "not text"),
         ("g;1;2\na;1,5;1.200\n", "'1.200'.*decimal commas"),
+        ("g;1;2\na;8,200,893;1\n", "without thousands separators"),
         ("g,GSM1,GSM2\na,1,2\n", "(?s)'GSM1', 'GSM2'.*times="),
         ("g,WT_1,WT_2\na,1,2\n", "Cannot read a time"),
         ("g,0,0.1,30,30.1\na,1,2,3,4\n", "'30.1'.*renamed"),

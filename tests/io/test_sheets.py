@@ -116,6 +116,11 @@ def subset(kind, description, samples):
             subset("genotype/variation", "WT", "GSM1,GSM2"),
             subset("genotype/variation", "KO", "GSM3,GSM4"),
         ),
+        geo(
+            "!Sample_title\tWT_0h\tWT_2h\tKO_0h\tKO_2h",
+            "!Sample_characteristics_ch1" + "\ttissue: liver" * 4,
+            "!Sample_characteristics_ch1" + "\tdate: 2010-03-01" * 2 + "\tdate: 2010-03-02" * 2,
+        ),
         "#1.3\n1\t4\t1\t2\nid\tsymbol\tw\tx\ty\tz\ntime\tna\t0\t2\t0\t2\nstrain\tna\tWT\tWT\tKO\tKO\na\tA\t1\t2\t3\t4\n",
         ",WT,,KO,\ngene,0,2,0,2\na,1,2,3,4\n",
         "Heat shock\n,WT,WT,KO,KO\ngene,0h,2h,0h,2h\na,1,2,3,4\n",
@@ -155,3 +160,20 @@ def test_the_imputer_keeps_the_design_that_read_finds():
         pd.DataFrame(data.values, columns=[0, 1, 10]),
     ):
         assert bl.Imputer(bl.LocalLevel(q=1, r=0)).fit_transform(table)[0, 1] == pytest.approx(2)
+
+
+def test_a_factor_that_only_the_headers_hold_is_kept():
+    names = [f"{g}_{d}_{t}h" for g in ("WT", "KO") for d in ("veh", "LPS") for t in (0, 2)]
+    sheet = pd.DataFrame({"sample": names, "genotype": [each[:2] for each in names]})
+    assert len(set(bl.read(TABLE.set_axis(names, axis=1), samples=sheet)["condition"].values)) == 4
+
+
+def test_a_column_of_units():
+    sheet = SHEET.assign(time=[30, 1] * 4, unit=["min", "h"] * 4)
+    assert design(bl.read(TABLE, samples=sheet))[0] == "30 60 30 60 30 60 30 60"
+
+
+@pytest.mark.parametrize("row", ["IL6,BLQ,BLQ,BLQ,BLQ,3.5", "ct,11,25,30,42,50", "rep,1,2,1,2,1"])
+def test_a_first_gene_is_no_header_row(row, tmp_path):
+    (tmp_path / "in.csv").write_text(f",0h,2h,4h,8h,12h\n{row}\n" + "g,1.1,2.2,3.1,4.1,2.2\n" * 3)
+    assert bl.read(tmp_path / "in.csv").shape == (4, 5)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import bayes_lds as bl
+from bayes_lds.cli.app import main
 
 HEADERS = [f"{t}h_r{s}" for t in range(6) for s in (1, 2, 3)]
 
@@ -42,7 +43,7 @@ def test_marked_cells_are_filled_low_and_other_gaps_are_not(n_genes, model, rng)
 def test_the_marks_survive_reading_selecting_and_saving(rng, tmp_path):
     table, truth, low, _ = panel(30, rng)
     data = bl.read(table)[::-1]
-    np.testing.assert_array_equal(data["undetected"], low[::-1])
+    np.testing.assert_array_equal(data["below"].notnull(), low[::-1])
     bl.save(fit := bl.impute(data), tmp_path / "fit.nc")
     np.testing.assert_allclose(
         bl.predict(tmp_path / "fit.nc")["imputed/estimate"], fit["imputed/estimate"]
@@ -64,4 +65,17 @@ def test_the_marks_survive_reading_selecting_and_saving(rng, tmp_path):
 )
 def test_spellings(mark):
     data = bl.read(pd.DataFrame([[1.5, mark, None]], dtype=object))
-    assert data["undetected"].values.tolist() == [[False, True, False]]
+    assert data["below"].notnull().values.tolist() == [[False, True, False]]
+
+
+def test_a_stated_limit_holds_and_an_empty_gene_keeps_its_marks(rng, tmp_path):
+    table = pd.DataFrame(
+        2 ** rng.normal(rng.normal(8, 2, (30, 1)), 0.3, (30, 18)), None, HEADERS
+    ).astype(object)
+    table.iloc[0, :6], table.iloc[1, 3], table.iloc[2] = "<0.05", "< 0,5", "<LOD"
+    table.to_csv(tmp_path / "in.tsv", sep="\t")
+    main(["impute", str(tmp_path / "in.tsv"), "-o", str(tmp_path / "out.tsv")])
+    filled = bl.read(tmp_path / "out.tsv")
+    assert filled[0, :6].max() < 0.05
+    assert filled[1, 3] < 0.5
+    assert np.isinf(filled["below"][2]).all()

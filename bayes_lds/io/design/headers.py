@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_lds.io.design.dates import split_dates, with_clocks_as_hours
-from bayes_lds.io.design.factors import Factors, explain
+from bayes_lds.io.design.factors import Factors, determines, explain
 from bayes_lds.io.tokens import Token, has_time, tokens_of
 from bayes_lds.io.units import Unclear, in_one_unit
 from bayes_lds.io.words import EXTENSIONS, show
@@ -38,20 +38,27 @@ def read_labels(labels: Sequence[str], strict: bool = True, renamed: bool = True
     """Unless ``strict``, only the times must be beyond doubt. Raises :class:`Unclear`."""
     labels = _without_files(labels)
     labels = _without_renaming(labels, True) if renamed else labels
-    dated = split_dates(labels)
-    # Beside other times a date is that of the run.
-    if dated and len(set(dated[0])) > 1 and not all(map(has_time, dated[1])):
-        rows = [tokens_of(each) for each in dated[1]]
-        readings = [
-            Reading(dated[0], "h", each) for each in explain(rows, list(dated[0]), True, strict)
-        ]
+    if (dated := split_dates(labels)) is None:
+        readings = _readings(with_clocks_as_hours(labels), strict)
     else:
-        readings = _readings(
-            with_clocks_as_hours(dated[1] if dated and any(dated[1]) else labels), strict
-        )
+        readings = _beside_dates(*dated, strict)
     if len(readings) > 1:
         raise Ambiguous(readings)
     return readings[0]
+
+
+def _beside_dates(dates: Any, rest: list[str], strict: bool) -> list[Reading]:
+    """A date is that of the run, unless the same samples recur on different ones."""
+    try:
+        if len(set((readings := _readings(with_clocks_as_hours(rest), strict))[0].times)) > 1:
+            return readings
+    except Unclear:
+        if all(map(has_time, rest)) and not all(each.strip(" _.-").isdigit() for each in rest):
+            raise
+    if len(dates) > 1 and determines(rest, list(dates)):
+        raise Unclear("the dates may be those of the runs, and nothing else is clearly a time")
+    rows = [tokens_of(each) for each in rest]
+    return [Reading(dates, "h", each) for each in explain(rows, list(dates), True, strict)]
 
 
 def factors_beside(labels: Sequence[str], times: Sequence[Any]) -> Factors:
@@ -61,6 +68,7 @@ def factors_beside(labels: Sequence[str], times: Sequence[Any]) -> Factors:
     rows = [
         tokens_of(each, decimal=False) for each in _without_renaming(_without_files(labels), False)
     ]
+    rows = [[each for each in row if each.kind != "time"] for row in rows]
     # Whatever goes with the time, or is an array's own, is no factor.
     codes, uses = np.unique(times, return_inverse=True)[1], dict[str, set[int]]()
     for code, row in zip(codes, rows, strict=True):
@@ -76,7 +84,12 @@ def factors_beside(labels: Sequence[str], times: Sequence[Any]) -> Factors:
 
 
 def _without_files(labels: Sequence[str]) -> list[str]:
-    labels = [each.strip() for each in labels]
+    # STAR glues its ending to the name, and Bruker's software adds a slot and a run's number.
+    labels = [
+        re.sub(r"Aligned\.\S*|_S(lot)?\d+-[A-Z]?\d+_\d+_\d+(?=\.d$|$)", "", each.strip())
+        + ".bam" * ("Aligned." in each)
+        for each in labels
+    ]
     if all(re.search(EXTENSIONS + "$", each, re.I) for each in labels):
         labels = [re.sub(EXTENSIONS + "$", "", each, flags=re.I) for each in labels]
     elif not all(re.match(r"[a-zA-Z]:\\|[.~]*[/\\]", each) for each in labels):
@@ -110,8 +123,19 @@ def _without_renaming(labels: list[str], strict: bool) -> list[str]:
 
 
 def _readings(labels: list[str], strict: bool) -> list[Reading]:
-    if negative := [each for each in labels if re.match(r"X\.\d", each)]:
+    tight = any(re.match(r"[A-Za-z]+\d", each) for each in labels)  # as in D.1 beside D0
+    minus = r"^X\.\d|[_.]\.\d" + r"|^(?i:day|d|t|h|zt)\.\d" * tight
+    if negative := [
+        each for each in labels if re.search(minus, each) and not re.match(r"X\.\d+\.\.", each)
+    ]:
         raise Unclear(f"{show(negative, 1)} may be a negative time, as R writes one")
+    if all(re.search(r"(?i)(?<![^\W_])\d+([ _-])(day|hour|week)(\1| )\d", each) for each in labels):
+        raise Unclear("the unit may belong to the number before it or after it")
+    # Series such as alpha7 may stand beside such as cdc15_10.
+    if any(re.fullmatch(r"\w+_\d+", each) for each in labels) and not any(
+        map(has_time, (each for each in labels if "_" not in each))
+    ):
+        labels = [re.sub(r"^([A-Za-z]{2,})(\d+)$", r"\1_\2", each) for each in labels]
     reasons = list[Unclear]()
     for glued in (False, True):
         readings = list[Reading]()
@@ -223,7 +247,12 @@ def _runs_like_times(rows: Rows, places: list[int], alone: bool) -> bool:
     others = [
         [t for k, t in enumerate(row) if k != at] for row, at in zip(rows, places, strict=True)
     ]
-    if alone and all(not row or any(each.kind == "subject" for each in row) for row in others):
+    channels = any(each.text == "channel" for each in others[0])
+    if (
+        alone
+        and not channels
+        and all(not row or any(each.kind == "subject" for each in row) for row in others)
+    ):
         return True
     groups: dict[tuple[str, ...], list[float]] = {}
     for row, at, rest in zip(rows, places, others, strict=True):
@@ -259,9 +288,10 @@ def _refuse_lookalikes(chosen: list[Token], before: list[Token | None]) -> None:
         and (min(values) < 1000 or not any(value % 100 % 15 for value in values))
     ):
         raise Unclear("they may be times of day, such as 08:30, or plain numbers")
-    if any(re.match(r"0[1-9]", text) for text in texts) and any(
-        re.match(r"[1-9]\D", text) for text in texts
-    ):
+    padded, bare = (
+        {t.unit for t in chosen if re.match(form, t.text)} for form in ("0[1-9]", r"[1-9]\D")
+    )
+    if padded & bare:
         raise Unclear("a time such as 05h may have lost its decimal point")
     if values <= {0, 5, 25, 75} and any(
         each and each.kind == "number" and t.unit for each, t in zip(before, chosen, strict=True)

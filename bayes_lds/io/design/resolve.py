@@ -1,5 +1,6 @@
 """One design from all that speaks of it: keywords, then a sheet, then metadata, then headers."""
 
+import contextlib
 import csv
 import io
 from collections.abc import Sequence
@@ -8,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_lds.core.design import Design, as_moments
-from bayes_lds.io.design.factors import Factors, determines
+from bayes_lds.io.design.factors import Factors, Labels, agree, determines
 from bayes_lds.io.design.headers import Ambiguous, Reading, factors_beside, read_labels
-from bayes_lds.io.design.roles import Columns
+from bayes_lds.io.design.roles import Columns, Offer
 from bayes_lds.io.grid.table import Described
 from bayes_lds.io.layout.source import Source, Stated
 from bayes_lds.io.units import Unclear
-from bayes_lds.io.words import COVARIATE, is_named, option, plain, role_of, show
+from bayes_lds.io.words import COVARIATE, is_named, option, role_of, show
 
 _MOST_SHEET_ROWS = 60
 _NO_FACTORS = Factors(None, None)
@@ -44,34 +45,24 @@ def resolve(
         reading.times if moments is None else moments, n_arrays=n_arrays
     ).times.tolist()
 
-    used = {(timed_by, time_column)}
-    chosen = {role: given.get(role) for role in ("subject", "condition")}
-    for columns in (sheet, own):
-        found = (
-            columns.subjects(),
-            columns.conditions(times, time_column if columns.source == timed_by else None),
-        )
-        for role, (labels, headers) in zip(chosen, found, strict=True):
-            # Software writes a default such as "Not Defined", which must not hide the runs' names.
-            if (
-                chosen[role] is None
-                and labels
-                and (
-                    columns is sheet
-                    or len(set(labels)) > 1
-                    or not source.titles
-                    or not source.attrs.get("layout")
-                )
-            ):
-                chosen[role], used = labels, used | {(columns.source, each) for each in headers}
-            elif chosen[role] is None and columns is own:
-                chosen[role] = source.known.get(role)
-    if any(each is None for each in chosen.values()):
-        factors = reading.factors
-        if source.titles and (timed_by != "headers") and not any(factors):
-            factors = factors_beside(source.titles, times)
-        chosen = _completed(chosen, factors)
-    design = Design.of(times, chosen["subject"], chosen["condition"], n_arrays)
+    factors = reading.factors
+    if source.titles and timed_by != "headers" and not any(factors):
+        factors = factors_beside(source.titles, times)
+    offers = {role: list[Offer]() for role in ("subject", "condition")}
+    for role, found in offers.items():  # in order of rank
+        found += [Offer(given[role], "keywords", [], True)] if role in given else []
+        found += [sheet.offer(role, times, time_column), own.offer(role, times, time_column)]
+        found += [Offer(source.known.get(role), "coordinates", [], True)]
+        labelled = Offer(getattr(factors, f"{role}s"), "headers", [], False)
+        # Software numbers the replicates itself, and knows less than the runs' names do.
+        found.insert(-2 if role == "subject" and "layout" in source.attrs else len(found), labelled)
+    subject, condition = (_best(each) for each in offers.values())
+    subjects, conditions = _reconciled(times, subject, condition, factors.conditions)
+    used = {
+        (timed_by, time_column),
+        *((o.source, h) for o in (subject, condition) for h in o.headers),
+    }
+    design = Design.of(times, subjects, conditions, n_arrays)
 
     unused: Described = {}
     for columns in (own, sheet):
@@ -82,24 +73,32 @@ def resolve(
     return Resolved(design, attrs, unused)
 
 
-def _completed(chosen: dict[str, Any], factors: Factors) -> dict[str, Any]:
-    """What labels say fills in the rest, unless it only repeats the other role."""
-    filled = dict(chosen)
-    for role, other, labels in (
-        ("subject", "condition", factors.subjects),
-        ("condition", "subject", factors.conditions),
+def _best(offers: list[Offer]) -> Offer:
+    """The first that tells arrays apart, or that the user meant as the last word."""
+    made = [each for each in offers if each.labels is not None] or offers
+    return next((each for each in made if each.final or len(set(each.labels or ())) > 1), made[0])
+
+
+def _reconciled(
+    times: list[float], subject: Offer, condition: Offer, in_headers: Labels
+) -> tuple[Any, Any]:
+    subjects, conditions = subject.labels, condition.labels
+    if conditions is None or any(
+        np.shape(each) not in ((), (len(times),)) for each in (subjects, conditions)
     ):
-        known = chosen[other]
-        repeats = (
-            labels
-            and known is not None
-            and len(known) == len(labels)
-            and len(set(labels)) > 1
-            and determines(list(known), labels)
-        )
-        if chosen[role] is None and not (repeats and determines(labels or [], list(known))):
-            filled[role] = labels
-    return filled
+        return subjects, conditions
+    # The headers may hold a further factor, which would otherwise pass for replicates.
+    states = list(zip(times, conditions, times if subjects is None else subjects, strict=True))
+    if in_headers and not condition.final and not determines(states, in_headers):
+        both = [f"{one}_{other}" for one, other in zip(conditions, in_headers, strict=True)]
+        return subjects, in_headers if determines(in_headers, conditions) else both
+    # Or they may only repeat, in the other role, what was said elsewhere.
+    if subjects is not None and len(set(subjects)) > 1 and agree(list(subjects), list(conditions)):
+        if subject.source == "headers" != condition.source:
+            return None, conditions
+        if condition.source == "headers" != subject.source:
+            return subjects, None
+    return subjects, conditions
 
 
 def _times(
@@ -113,6 +112,9 @@ def _times(
             return Reading(source.known["time"], None, _NO_FACTORS), "coordinates", None
         if (header := columns.time_column()) is None:
             continue
+        if source.titles and columns.is_doubtful_time(header):
+            with contextlib.suppress(Unclear):
+                return read_labels(source.titles, strict=False), "headers", None
         try:
             return columns.read_times(header, arrays), columns.source, header
         except Unclear as reason:
@@ -188,7 +190,7 @@ def _refuse_hidden_factors(columns: Columns, unused: Described, design: Design) 
             columns.stated.role_of(header)
             or role_of(header) in ("array", "subject")
             or is_named(header, COVARIATE)
-            or not plain(header)
+            or is_named(header, "(time )?units?|")
         )
         if not harmless and len(set(cells)) <= len(cells) / 2 and not determines(states, cells):
             factors = [*columns.named("condition"), header]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bayes_lds.io.design.factors import Factors, Labels, determines
+from bayes_lds.io.design.factors import Factors, Labels, agree, determines
 from bayes_lds.io.design.headers import Reading, factors_beside, read_labels
 from bayes_lds.io.grid.table import Described
 from bayes_lds.io.layout.source import Stated
@@ -13,6 +13,15 @@ from bayes_lds.io.units import UNITS, Unclear
 from bayes_lds.io.words import TIME, is_named, option, plain, role_of, show
 
 _REPLICATE = r"(bio(logical)? ?)?(replicate|rep).*"
+
+
+class Offer(NamedTuple):
+    """What one source says the subjects, or the conditions, are."""
+
+    labels: Any  # None if it does not say
+    source: str
+    headers: list[str]
+    final: bool  # whether the user meant it as the whole of that role
 
 
 class Columns(NamedTuple):
@@ -34,12 +43,9 @@ class Columns(NamedTuple):
 
     def time_column(self) -> str | None:
         found = self._varying(self.named("time"))
-        found = (
-            [h for h in found if plain(h) == "time"]
-            or [h for h in found if "date" not in plain(h)]
-            or found
-        )
-        if not all(self._agree(found[0], other) for other in found[1:]):
+        if not any(":" in self.cells[h][0] for h in found):  # a date beside a clock is needed
+            found = [h for h in found if not self.is_doubtful_time(h)] or found
+        if not all(agree(self.cells[found[0]], self.cells[other]) for other in found[1:]):
             raise ValueError(
                 f"In {self.source}, the columns {show(found)} could each give the time. Join them "
                 f"into one, or choose one with {option('roles', repr({'time': found[0]}))}."
@@ -52,10 +58,30 @@ class Columns(NamedTuple):
             ]
         return next(iter(found), None)
 
+    def is_doubtful_time(self, header: str) -> bool:
+        """Whether it may as well be the day of the run, a PCR cycle, or a fixed setting."""
+        named = (
+            is_named(header, "(.* )?date") or header == "Ct" or len(set(self.cells[header])) == 1
+        )
+        return named and not self.stated.role_of(header)
+
+    def offer(self, role: str, times: Sequence[Any], time_column: str | None) -> Offer:
+        labels, headers = (
+            self._subjects() if role == "subject" else self._conditions(times, time_column)
+        )
+        meant = any(self.stated.role_of(h) or (self.strict and h.lower() == role) for h in headers)
+        varies = len(set(labels or ())) > 1
+        return Offer(labels, self.source, headers, meant and (varies or self.source != "the table"))
+
     def read_times(self, header: str, arrays: Sequence[object]) -> Reading:
         texts = self.cells[header]
         if "" in texts:
             raise Unclear(f"it is empty for {show([arrays[texts.index('')]])}")
+        if grouped := [each for each in texts if re.fullmatch(r"[1-9]\d*,\d{3}", each)]:
+            raise Unclear(f"the comma in {grouped[0]!r} may mark thousands or decimals")
+        for units in (self.cells[h] for h in self.cells if is_named(h, "(time )?units?")):
+            if all(each.lower() in UNITS for each in units):
+                texts = [t + u * t[-1].isdigit() for t, u in zip(texts, units, strict=True)]
         match = re.fullmatch(TIME, plain(header))
         unit = UNITS.get(match["unit"] or match["alone"] or "") if match else None
         if all(
@@ -70,7 +96,7 @@ class Columns(NamedTuple):
         )
         return reading._replace(unit=reading.unit or unit)
 
-    def subjects(self) -> tuple[Labels, list[str]]:
+    def _subjects(self) -> tuple[Labels, list[str]]:
         """The labels, and the columns that gave them. A donor outranks a replicate's number."""
         found = self.named("subject")
         if "subject" not in self.stated.roles:
@@ -78,7 +104,9 @@ class Columns(NamedTuple):
             found = [h for h in found if not is_named(h, _REPLICATE)] or found
         return self._joined(self._distinct(found), "subject"), found
 
-    def conditions(self, times: Sequence[Any], time_column: str | None) -> tuple[Labels, list[str]]:
+    def _conditions(
+        self, times: Sequence[Any], time_column: str | None
+    ) -> tuple[Labels, list[str]]:
         """Several factors are joined, as in ``WT_fed``. The time is taken out of each."""
         found, cells = (
             self._varying([h for h in self.named("condition") if h != time_column]),
@@ -99,16 +127,11 @@ class Columns(NamedTuple):
     def _varying(self, headers: list[str]) -> list[str]:
         return [h for h in headers if len(set(self.cells[h])) > 1] or headers[:1]
 
-    def _agree(self, one: str, other: str) -> bool:
-        return determines(self.cells[one], self.cells[other]) and determines(
-            self.cells[other], self.cells[one]
-        )
-
     def _distinct(self, headers: list[str]) -> list[str]:
         return [
             h
             for at, h in enumerate(headers)
-            if not any(self._agree(h, other) for other in headers[:at])
+            if not any(agree(self.cells[h], self.cells[other]) for other in headers[:at])
         ]
 
     def _joined(self, headers: list[str], role: str) -> Labels:

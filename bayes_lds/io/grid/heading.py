@@ -5,13 +5,11 @@ from collections import Counter
 from typing import NamedTuple
 
 from bayes_lds.io.grid.table import Described
+from bayes_lds.io.tokens import has_time
 from bayes_lds.io.words import GENE, ROLES, is_named
 
 _ROW_LABEL = "|".join(ROLES[role] for role in ("array", "time", "subject", "condition"))
-_LABEL_CELL = re.compile(
-    r"(?i)(?!n\W?[ad]\W?$|nan$|null$|none$|inf$|filtered$|[^\W\d]{0,2}l[oq][dq]$)[^\W\d]"
-    r"|[+-]?[\d.]+ ?[^\W\de]"
-)
+_LABEL_CELL = re.compile(r"(?i)(?!n\W?[ad]\W?$|nan$|null$|none$)[^\W\d]|[+-]?[\d.]+ ?[^\W\de]")
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 _MOST_ROWS, _FIRST_ROWS = 6, 40
 
@@ -100,7 +98,8 @@ def _continues(block: list[list[str]], body: list[list[str]], numeric: list[int]
         return False
     cells = [row[k] for k in numeric]
     if sum(bool(_LABEL_CELL.match(cell)) for cell in cells) > 0.75 * len(cells):
-        return len(set(cells)) > 1
+        labelled = is_named(row[0], f"{GENE}|{_ROW_LABEL}|") and len(set(cells)) > 1
+        return labelled or all(map(has_time, cells))
     if not any(cells) or not all(re.fullmatch(r"-?\d+([.,]\d{1,2})?|", cell) for cell in cells):
         return False
     # Numbers may be times or replicates, but only under a first cell that names no gene.
@@ -108,6 +107,8 @@ def _continues(block: list[list[str]], body: list[list[str]], numeric: list[int]
         return True
     if not block[-1][0] and "" in (block[-1][k] for k in numeric):
         return True
-    named = any(is_named(each[0], GENE) for each in block)
-    labels = r"times?( ?points?)?( [a-z]+)?|replicates?" + f"|{GENE}|{_ROW_LABEL}" * (not named)
-    return is_named(row[0], labels)
+    timed = any(has_time(each[k]) for each in block for k in numeric)
+    return is_named(
+        row[0],
+        "replicates?" + rf"|times?( ?points?)?( [a-z]+)?|hours|minutes|days|{GENE}" * (not timed),
+    )

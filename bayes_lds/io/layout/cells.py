@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayes_lds._numerics.compiled import Bools, Floats, Ints
+from bayes_lds._numerics.compiled import Floats, Ints
 from bayes_lds._numerics.parallel import map_chunks, map_threads
 from bayes_lds.core.course import place
 from bayes_lds.io.grid.table import Grid, is_text
@@ -24,7 +24,7 @@ _DECIMAL_COMMA = r"^\s*[+-]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+[eE][+-]
 _UNDETECTED = (
     r"(?i)^((<=?|≤|below|under) ?(l?lo[dq]|[lm]?dl|ql|min|detection( limit)?|[\d.,]*\d(e[+-]?\d+)?)"
     r"|b?l?lo[dq]|b[dq]l|bl[dq]|n[./]?[df]\.?|not? ?(detected|detectable|found|peak)"
-    r"|undetect(ed|able)|non-?detect(ed)?)$"
+    r"|undetect(ed|able)|non-?detect(ed)?|undetermined)$"
 )
 _PANDAS_MARKS = (
     *("", "#n/a", "#n/a n/a", "#na", "-1.#ind", "-1.#qnan", "-nan", "1.#ind", "1.#qnan"),
@@ -92,8 +92,8 @@ def parse_columns(
     decimal: str = ".",
     rows: Ints | None = None,
     kind: str = "gene",
-) -> tuple[Floats, Bools | None]:
-    """The columns side by side, and which cells say that they were undetected, if any do."""
+) -> tuple[Floats, Floats | None]:
+    """The columns side by side, and ``TimeCourse.below`` if any cell is marked as undetected."""
     parsed = map_threads(lambda k: _parse(grid.columns[k], missing, decimal), list(columns))
     for k, each in zip(columns, parsed, strict=True):
         if isinstance(row := each, int):
@@ -107,12 +107,14 @@ def parse_columns(
     undetected = None
     if any(each is not None for each in lows):
         undetected = np.array(
-            [np.zeros(len(grid), bool) if each is None else each for each in lows]
+            [np.full(len(grid), np.nan) if each is None else each for each in lows]
         ).T
     return np.array(values).T, undetected
 
 
 def _advice(cells: Any, cell: str, decimal: str) -> str:
+    if re.fullmatch(r"-?\d{1,3}(([,.'\s]\d{3}){2,}|[\s']\d{3}|,\d{3}\.\d+)([.,]\d+)?", cell):
+        return "Save the file without thousands separators."
     if decimal == "," and "." in cell:
         return "Other cells of this file have decimal commas, so write it with one too."
     if (
@@ -133,12 +135,20 @@ def _parse(cells: Any, missing: Missing, decimal: str) -> Any:
     text = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-")
     text = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(missing.texts)), None, text)
     low = pc.fill_null(pc.match_substring_regex(text, _UNDETECTED), False)
-    text = pc.if_else(low, None, text)
+    below = None
+    if pc.any(low).as_py():
+        limits = pc.replace_substring_regex(
+            pc.replace_substring(text, ",", "."), r"^\D+?([\d.]|$)", r"\1"
+        )
+        limits = pc.if_else(
+            pc.match_substring_regex(limits, r"^\d*\.?\d+([eE][+-]?\d+)?$"), limits, "inf"
+        )
+        below, text = _as_floats(pc.if_else(low, limits, None)), pc.if_else(low, None, text)
     if decimal == ",":
         # Beside decimal commas a point may group thousands, so it must not parse.
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
     try:
-        return _as_floats(text), low.to_numpy(zero_copy_only=False) if pc.any(low).as_py() else None
+        return _as_floats(text), below
     except pa.ArrowInvalid:
         return _first_failure(text)
 

@@ -14,11 +14,12 @@ _NUMERIC_ANNOTATION = (
     r"|(.* |gene)id|name|description|identifier"
 )
 _TEST = r"(.* )?(p ?val(ue)?s?|q ?val(ue)?s?|p ?adj(usted)?|adj p|fdr|lfcse|significan(t|ce))( .*)?"
-_SPREAD = r"(.+) (sd|se|sem|stdev|std|cv|stat|p|n)"
-_SUMMARY = (
-    r"(row )?(total|sum|mean|average|median|min|max|sd|se|sem|stdev|cv|var(iance)?)"
-    r"|basemean|aveexpr|logcpm|log2? ?(fc|fold ?change)|fold ?change|stat|score|cluster"
-)
+_MEAN = r"mean|avg|average|median"
+_EFFECT = r"lfc|log2? ?(fc|fold ?change)|fold ?change"
+_DERIVED = r"base ?mean|aveexpr|logcpm|stdev|conf (lo|hi)"
+_SPREAD = r"sd|se|sem|std|cv|var(iance)?"  # SD is also a medium, so these need a column to be of
+_OF_A_TEST = r"stat|[tbfpn]"
+_OF_A_ROW = r"(row )?(total|sum|min|max)|score|cluster"
 _SAMPLE = 60
 
 
@@ -30,14 +31,29 @@ def is_label(header: str) -> bool:
 def statistics(headers: Sequence[str]) -> set[int]:
     """The columns that were computed from the measurements."""
     words = list(map(plain, headers))
+
+    def having(pattern: str) -> dict[int, str]:
+        """With the rest of each header."""
+        cut = (re.subn(rf"(^| )({pattern})(?= |$)", "", each) for each in words)
+        return {k: rest.strip() for k, (rest, n) in enumerate(cut) if n}
+
     found = {k for k, each in enumerate(words) if re.fullmatch(_TEST, each)}
-    # SD is also a medium, so it needs the column whose spread it would be.
-    centres = {re.sub(r" (mean|avg|average|median|lfc|log2?fc)$", "", each) for each in words}
-    found |= {
-        k for k, each in enumerate(words) if (m := re.fullmatch(_SPREAD, each)) and m[1] in centres
+    means, effects = having(_MEAN), having(_EFFECT)
+    centres = {*words, *means.values(), *effects.values(), ""}
+    others = having(_DERIVED).keys() | {
+        k for k, each in enumerate(words) if re.fullmatch(_OF_A_ROW, each)
     }
-    summaries = {k for k, each in enumerate(words) if re.fullmatch(_SUMMARY, each)}
-    found |= summaries if summaries and any(map(has_time, headers)) else set()
+    others |= {k for k, rest in having(_SPREAD).items() if rest in centres}
+    others |= {
+        k for k, rest in having(_OF_A_TEST).items() if found and rest in {*effects.values(), ""}
+    }
+    if others or means or effects:
+        timed = {k for k, each in enumerate(headers) if has_time(each)} - found - others
+        # Means and fold changes are the values, unless what they came from is there too.
+        summaries = means.keys() | effects.keys()
+        found |= (
+            others | (summaries if timed - summaries else summaries - timed) if timed else set()
+        )
     return found if len(found) < len(headers) else set()
 
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from bayes_lds._numerics.compiled import Floats, Ints
 from bayes_lds._numerics.parallel import map_threads
 from bayes_lds.io import limits
-from bayes_lds.io.grid.table import Grid, codes_of, first_rows
+from bayes_lds.io.grid.table import Grid, codes_of, first_rows, is_text
 from bayes_lds.io.layout import known
 from bayes_lds.io.layout.cells import decimal_mark, parse_columns
 from bayes_lds.io.layout.known import Layout
@@ -61,6 +62,8 @@ def read_long(first: Grid, layout: Layout, stated: Stated) -> Source:
         {names_at, *keys, *others, *known.flag_columns(headers, [layout])}, [value_at]
     )
     coded = [[grid.columns[k] for k in each] for each in ([names_at], keys)]
+    if not layout.name:  # people type stray spaces
+        coded[1] = [pc.utf8_trim_whitespace(c) if is_text(c) else c for c in coded[1]]
     gene_of, array_of = map_threads(lambda columns: codes_of(*columns), coded)
     aside, rows_named = known.rows_aside(grid, gene_of, names_at, [layout])
     if aside.any():
@@ -73,8 +76,8 @@ def read_long(first: Grid, layout: Layout, stated: Stated) -> Source:
     values, array_of = _spread(grid, layout, genes, (gene_of, array_of), numbers[:, 0], others)
     array_rows, undetected = first_rows(array_of), None
     if low is not None:
-        undetected = np.zeros(values.shape, bool)
-        undetected[gene_of[low[:, 0]], array_of[low[:, 0]]] = True
+        undetected = np.full(values.shape, np.nan)
+        np.fmin.at(undetected, (gene_of, array_of), low[:, 0])
 
     safe, firsts = coordinate_names(headers), {"gene": gene_rows, "array": array_rows}
     dims = dict.fromkeys(keys, "array")
@@ -103,7 +106,11 @@ def read_long(first: Grid, layout: Layout, stated: Stated) -> Source:
         genes,
         as_index(names),
         names if named else None,
-        {headers[k].removeprefix("R."): list(texts[k]) for k in texts if dims[k] == "array"},
+        {
+            headers[k].removeprefix("R."): [each.strip() for each in texts[k]]
+            for k in texts
+            if dims[k] == "array"
+        },
         annotations={safe[k]: (dims[k], each) for k, each in texts.items()},
         attrs={name: each for name, each in attrs.items() if each} | label_columns(headers, labels),
         undetected=undetected,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayes_lds._numerics.compiled import Bools, Floats, Ints
+from bayes_lds._numerics.compiled import Floats, Ints
 from bayes_lds.io.grid.table import Described
 from bayes_lds.io.layout.cells import Missing
 from bayes_lds.io.layout.sheet import Sheet
@@ -23,7 +23,7 @@ type ValuesOption = str | re.Pattern[str] | Sequence[Any] | None
 STATED_ROLES = ("array", "time", "subject", "condition", "ignore")
 _RESERVED = {
     *("gene", "array", "time", "subject", "condition", "draw", "chain", "sample", "period"),
-    *("estimate", "sd", "lower", "upper", "missing", "absent", "undetected", "value", "expected"),
+    *("estimate", "sd", "lower", "upper", "missing", "absent", "below", "value", "expected"),
     *("loading", "size_factor"),
 }
 
@@ -96,7 +96,7 @@ class Source:
     known: dict[str, Any] = field(default_factory=dict)  # parts of it that need no reading
     annotations: dict[str, Any] = field(default_factory=dict)
     attrs: dict[Any, Any] = field(default_factory=dict)
-    undetected: Bools | None = None  # the cells that say they were below the limit
+    undetected: Floats | None = None  # as TimeCourse.below
     zero_is_missing: bool = False
     template: Template | None = None
 

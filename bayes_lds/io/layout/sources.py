@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_lds._numerics.compiled import Bools, Floats
+from bayes_lds._numerics.compiled import Floats
 from bayes_lds.io import limits
 from bayes_lds.io.extras import extra
 from bayes_lds.io.grid.files import READ_ERRORS, counts_rows, frame_grid, open_grid
@@ -152,10 +152,9 @@ def _from_dataarray(data: xr.DataArray, missing: Missing) -> Source:
     }
     genes, arrays = (data.indexes.get(dim) for dim in data.dims)
     values, undetected = _as_numbers(data.values, missing)
-    if "undetected" in data.coords:
-        undetected = data["undetected"].broadcast_like(data).transpose(
-            *data.dims
-        ).values & np.isnan(values)
+    if "below" in data.coords:
+        limits = data["below"].broadcast_like(data).transpose(*data.dims).values
+        undetected = np.where(np.isnan(values), limits, np.nan)
     source = Source(
         values,
         genes,
@@ -194,7 +193,7 @@ def _from_anndata(adata: Any, stated: Stated, layer: str | None) -> Source:
     )
 
 
-def _as_numbers(data: Any, missing: Missing) -> tuple[Floats, Bools | None]:
+def _as_numbers(data: Any, missing: Missing) -> tuple[Floats, Floats | None]:
     limits.check_shape(*data.shape)
     if isinstance(data, np.ndarray):
         if data.dtype.kind in "iuf":

@@ -48,9 +48,15 @@ def read_transposed(grid: Grid, stated: Stated) -> Source:
         as_index([headers[k] for k in genes]),
         labels,
         list(labels),
-        {headers[k]: list(grid.labels(k)) for k in others if k != first or role_of(headers[k])},
+        {
+            headers[k]: [each.strip() for each in grid.labels(k)]
+            for k in others
+            if k != first or role_of(headers[k])
+        },
         annotations={safe[k]: ("array", grid.labels(k)) for k in others},
         attrs=attrs | label_columns(headers, {k: safe[k] for k in others}),
         undetected=None if undetected is None else undetected.T,
-        template=Template(grid, *places, first, "transposed") if stated.sheet else None,
+        template=Template(grid, *places, first, "transposed")
+        if stated.sheet or undetected is not None
+        else None,
     )

@@ -50,7 +50,9 @@ def read_wide(first: Grid, layouts: list[Layout], stated: Stated) -> Source:
         attrs={name: each for name, each in attrs.items() if each},
         undetected=undetected,
         zero_is_missing=any(0 in each.missing for each in layouts) and not counted,
-        template=Template(first, *places, names_at) if unused or aside.any() else None,
+        template=Template(first, *places, names_at)
+        if unused or aside.any() or undetected is not None
+        else None,
     )
 
 
@@ -89,7 +91,21 @@ def _family(grid: Grid, layouts: list[Layout], stated: Stated) -> tuple[Layout, 
     if grid.measured and len(family) < len(allowed) / 3:
         family = {k: grid.headers[k] for k in grid.measured}
     if chosen := stated.values_at(grid.headers):
-        family = {k: family.get(k, title) for k, title in chosen.items()}
+        # Words such as iBAQ mean the layout's own family, without its totals and counts.
+        own = [
+            known.matching(each, grid.headers)
+            for each in layout.values
+            if isinstance(stated.values, str)
+        ]
+        within = [each for each in own if each and each.keys() <= chosen.keys()]
+        family = max(within, key=len, default={k: family.get(k, t) for k, t in chosen.items()})
+    numbers = {
+        int(m[1]) if (m := re.match(r"(\d+)( |$)", each)) else -2 for each in family.values()
+    }
+    if layout.name and len(numbers) > 2 and max(numbers) - min(numbers) == len(numbers) - 1:
+        family = {
+            k: f"channel {title}" for k, title in family.items()
+        }  # they count, and are no times
     return layout, {
         k: grid.titles[k] or title if grid.titles else title for k, title in family.items()
     }
@@ -106,6 +122,9 @@ def _names_column(
         if found := known.best(layout.names, headers):
             return min(found)
     first = headers[0]
+    named = sorted(k for k in texts if is_named(headers[k], f"(.* )?{GENE}|accession"))
+    if named and is_named(first, "checked|chr(om(osome)?)?|master|.*confidence.*"):
+        return named[0]
     if 0 in texts or (0 not in family and (not first or is_label(first))):
         return 0
     like_next = len(headers) > 1 and re.sub(r"\d+", "", first) == re.sub(r"\d+", "", headers[1])
@@ -119,7 +138,7 @@ def _names_column(
             f"the first column, headed {first!r}, holds values, not gene names. Add a column of "
             f"names, or say which it is with {option('names')}."
         )
-    return min(texts, key=lambda k: (not is_named(headers[k], f"(.* )?{GENE}"), k))
+    return min(named or texts)
 
 
 def _numeric_columns(
