@@ -18,7 +18,7 @@ lint: $(UV)
 
 # make figures QUICK=1 is a small trial run, which writes only to folders named quick.
 figures: $(UV)
-	for study in phong_singh mispca_studies accuracy ablation low_values observation multiple_imputation; do \
+	for study in phong_singh mispca_studies accuracy ablation denoising low_values observation multiple_imputation; do \
 	    QUICK=$(QUICK) $(RUN) python experiments/$$study.py || exit 1; done
 	QUICK=$(QUICK) $(RUN) python paper_figs/draw.py
 

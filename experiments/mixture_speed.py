@@ -1,8 +1,11 @@
 """Time and memory of the default imputer, beside scikit-learn's IterativeImputer in one run."""
 
+import resource
+import time
 import warnings
 
 import numpy as np
+from denoising import SUMMARIES, scores, sines
 from sklearn.impute import IterativeImputer
 from timing import DATA, extra_memory, holdout_tasks, median_seconds, publish
 
@@ -23,6 +26,27 @@ def scaling(name, data):
     return {"table": name, "shape": shape, "seconds": seconds, "extra_megabytes": megabytes}
 
 
+def cohort(n_genes, n_subjects):
+    """Subjects with levels of their own at 20 times, array offsets, and noise of sd 0.3."""
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, 20)
+    profile = rng.normal(8, 2, (n_genes, 1)) + rng.normal(size=(n_genes, 1)) * sines(
+        t, n_genes, rng
+    )
+    values = np.tile(profile, n_subjects) + rng.normal(0, 0.5, 20 * n_subjects)
+    values += rng.normal(0, 0.4, (n_genes, n_subjects)).repeat(20, axis=1)
+    values += rng.normal(0, 0.3, values.shape)
+    truth = values[hidden := rng.random(values.shape, np.float32) < 0.1]
+    values[hidden] = np.nan
+    design = {"times": np.tile(t, n_subjects), "subjects": np.arange(n_subjects).repeat(20)}
+    start = time.perf_counter()
+    imputed = bl.impute(values, **design)["imputed"]
+    seconds = time.perf_counter() - start
+    coverage, rmse = scores({name: imputed[name].values[hidden] for name in SUMMARIES}, truth)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    found = {"seconds": seconds, "rmse": rmse, "coverage": coverage, "peak_megabytes": peak}
+    return {"shape": f"{n_genes} x {20 * n_subjects}"} | found
+
+
 def tables():
     for n_genes in (6000, 60_000, 600_000):
         simulated = bl.simulate(
@@ -40,6 +64,9 @@ def tables():
 
 
 if __name__ == "__main__":
+    cohort(150, 5)
+    sizes = [(150, n) for n in (15, 16, 30, 31, 60, 120)] + [(20_000, 100)]
+    publish("mixture_arrays", [cohort(*each) for each in sizes])  # first, for the peak memory
     publish("mixture_scaling", [scaling(*each) for each in tables()])
     tasks = holdout_tasks()
     rows = [

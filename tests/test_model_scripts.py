@@ -16,6 +16,7 @@ WIDEST = {
     "local_level": {"q": 0.085, "r": 0.05},
     "local_trend": {"q": 0.085, "slope_variance": 0.14, "r": 0.04},
     "misaligned_pca": {"snr": 0.13, "r": 0.016},
+    "shared_profile": {"q": 0.07, "r": 0.07, "subject_variance": 0.11, "subject_ratio": 0.12},
     "oscillator": {"q": 0.1, "period": 0.007, "timescale": 0.14, "r": 0.07},
 }
 

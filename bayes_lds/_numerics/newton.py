@@ -118,6 +118,12 @@ def _newton_step(slopes: Floats, flattest: float, root: Floats, step: Floats) ->
 @functools.cache
 def hermite_rule(dimensions: int, fine: bool = False) -> tuple[Floats, Floats]:
     """Nodes and weights for expectations under a standard normal."""
+    if dimensions > 5:  # a grid would have too many, so these are quasi-random, in mirrored pairs
+        from scipy.stats import qmc  # slow to import
+
+        half = qmc.MultivariateNormalQMC(np.zeros(dimensions), rng=0).random(256 if fine else 64)
+        half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
+        return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
     order = {1: 15, 2: 7, 3: 5, 4: 4}.get(dimensions, 3) if fine else 7 if dimensions == 1 else 3
     nodes, weights = np.polynomial.hermite_e.hermegauss(order)
     grid = np.array(list(itertools.product(range(len(nodes)), repeat=dimensions)))

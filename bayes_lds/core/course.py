@@ -160,10 +160,10 @@ class TimeCourse:
             else np.pad(self.below, widths, constant_values=np.nan),
         )
 
-    def first_values(self) -> Bools:
-        """Each subject's earliest observed cell, on which a model with a flat level conditions."""
+    def first_values(self, series: list[Ints] | None = None) -> Bools:
+        """The earliest observed cell of each subject, or other series: a flat level rests on it."""
         first = np.zeros(self.values.shape, bool)
-        for columns in self.design.series_columns:
+        for columns in series or self.design.series_columns:
             seen = ~self.gaps[:, columns]
             first[:, columns] = seen & (np.cumsum(seen, axis=1) == 1)
         return first

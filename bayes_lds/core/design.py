@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.compiled import Bools, Floats, Ints
 
 SAME_TIME = 1e-12  # times closer than this share of the span differ only by rounding
+PROFILE_SUBJECT = "(profile)"  # an empty array of this subject stands for its condition's profile
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+Z -]+)?")
 
 
@@ -89,6 +90,20 @@ class Design:
     def states(self) -> Ints:
         """A code for each series and time: arrays that share one are replicate measurements."""
         return _codes(self.series * len(self) + _codes(self.times))
+
+    @cached_property
+    def points(self) -> Ints:
+        """A code for each condition and time: arrays that share one share a point of a profile."""
+        return _codes(self.condition_codes * len(self) + _codes(self.times))
+
+    @cached_property
+    def has_subjects(self) -> bool:
+        """Whether some condition has several."""
+        return len(set(self.series[~self.is_profile])) > len(set(self.conditions))
+
+    @cached_property
+    def is_profile(self) -> Bools:
+        return self.subjects == PROFILE_SUBJECT
 
     @cached_property
     def step(self) -> float:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -11,6 +12,9 @@ from bayes_lds._numerics.compiled import Bools, Floats
 from bayes_lds._numerics.parallel import map_chunks
 from bayes_lds.core.course import Cells, TimeCourse
 from bayes_lds.core.predictive import Predictive
+
+if TYPE_CHECKING:
+    from bayes_lds.core.posterior import Findings
 
 type Predictor = Callable[[Cells], Predictive]
 type Scorer = Callable[[Predictive, Floats], dict[str, Floats]]  # from beliefs and true values
@@ -46,6 +50,10 @@ class Fit(ABC):
         """The noise-free profile at these cells."""
         raise ValueError("This model has no noise-free profile, so it cannot denoise.")
 
+    def parts(self, cells: Cells) -> dict[str, Floats]:
+        """By name, the terms whose sum is the profile at these cells, if it is a sum."""
+        return {}
+
     def leave_one_out(self, cells: Cells) -> Predictive:
         """What ``predict`` would say of each of these observed cells, had it been a gap."""
         raise NotImplementedError("A model that sets has_leave_one_out must write this method.")
@@ -57,6 +65,10 @@ class Fit(ABC):
     def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
         """Further groups for the result. ``Model.restore`` is given the one named ``fitted``."""
         return {}
+
+    def checks(self) -> "Findings | None":
+        """Groups and notes from the model's checks of its own fit."""
+        return None
 
     def gene_parameters(self) -> dict[str, Floats]:
         """One value per gene by name, for the result's group ``genes``."""

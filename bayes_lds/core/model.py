@@ -41,6 +41,8 @@ class Model(ABC):
         What ``--model`` calls it.
     has_leave_one_out
         Whether the restored fit can leave a cell out. Otherwise checks fit the model again.
+    has_profiles
+        Whether the restored fit can denoise at new times, which gives the group ``profiles``.
     takes
         ``"measurements"`` gets the table as it is. Otherwise the model describes latent values, and
         the library adds detection limits and counting noise. With ``"sites"`` the table carries
@@ -56,6 +58,7 @@ class Model(ABC):
     description: ClassVar[str] = "a model of our own"
     command_name: ClassVar[str | None] = None
     has_leave_one_out: ClassVar[bool] = False
+    has_profiles: ClassVar[bool] = False
     takes: ClassVar[Literal["measurements", "sites", "estimates"]] = "measurements"
 
     def __init_subclass__(cls) -> None:
@@ -101,6 +104,10 @@ class Model(ABC):
     @property
     def fixes_scale(self) -> bool:
         """Whether a variance is given, which only has meaning for the values as they are."""
+        return False
+
+    def shares_profiles(self, fitted: xr.Dataset) -> bool:
+        """Whether this fit's subjects vary about one profile, which ``Design.is_profile`` marks."""
         return False
 
     @property

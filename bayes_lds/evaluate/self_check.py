@@ -19,8 +19,8 @@ from bayes_lds.core.patterns import FEWEST_LEFT, hideable, like_real_gaps
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability
 from bayes_lds.io.reading import Data
+from bayes_lds.mixture.model import ProfileMixture
 from bayes_lds.observation.trials import trials_by_curve
-from bayes_lds.verbs.imputation import default_model
 from bayes_lds.verbs.tables import Table, TableOptions, read_course
 
 BASELINES = (BPCA(), KNNImpute(), SVDImpute(), Interpolation(), GeneAverage())
@@ -70,7 +70,7 @@ def self_check(
     """
     seed, ci_prob, course = fix_seed(seed), probability(ci_prob), read_course(data, options)
     if not isinstance(models, Mapping):
-        models = beside_baselines(default_model(course)[0] if models is None else as_model(models))
+        models = beside_baselines(ProfileMixture() if models is None else as_model(models))
     table = Table.prepare(course, scale, options, *map(as_model, models.values()))
     return check_table(table, models, ci_prob, seed)
 

@@ -16,7 +16,6 @@ from bayes_lds.core.notes import convergence, warn
 from bayes_lds.core.predictive import Predictive
 from bayes_lds.core.settings import probability
 from bayes_lds.io.reading import Data
-from bayes_lds.mixture.array_checks import array_statistics
 from bayes_lds.mixture.fit import MixtureFit
 from bayes_lds.mixture.model import ProfileMixture
 from bayes_lds.observation.lens import Lens
@@ -79,9 +78,9 @@ def suspects(fit: Data, *, fdr: float = 0.05, **options: Unpack[TableOptions]) -
 
     mean, residual, p_values = _test_cells(lens, mixture, table, fdr)
     cells = {"value": course.values.copy(), "expected": mean, "residual": residual}
-    excess, shift, slope = array_statistics(mixture)
+    excess, shift, slope, shift_on_scale = mixture.array_statistics()
     oddness = np.array([np.log(excess), np.abs(shift), 1 - slope])
-    arrays = {"excess_noise": excess, "shift": shift * mixture.parameters.form.unit, "slope": slope}
+    arrays = {"excess_noise": excess, "shift": shift_on_scale, "slope": slope}
     cells |= _discoveries(p_values, fdr)
     arrays |= _discoveries(_array_p_values(oddness, len(mean)), fdr)
     by_array = {"array": course.arrays, **course.design.coords()}

@@ -41,6 +41,7 @@ class FactorLDS(Model):
     description: ClassVar[str] = "a linear dynamical system whose hidden states drive all genes"
     command_name: ClassVar[str] = "factor"
     has_leave_one_out: ClassVar[bool] = True
+    has_profiles: ClassVar[bool] = True
     takes: ClassVar = "sites"
 
     p: int | None = None

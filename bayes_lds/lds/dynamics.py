@@ -23,6 +23,10 @@ from bayes_lds.lds.per_gene import draw_from_prior
 from bayes_lds.lds.state_space import LogNormal, Matrix, StateSpace
 
 POOLINGS = ("shared", "partial", "separate")
+MOST_SHARED_TIMES = 60  # sharing costs their cube, and a subject with so many says much by itself
+# The settings of a whole model, which the parts of a sum leave to it.
+_WHOLE: dict[str, Any] = {"r": None, "pooling": "shared", "replicates": "auto"}
+_WHOLE |= {"subject_variance": None, "subject_ratio": None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +45,12 @@ class Dynamics(Model):
         ``"shared"`` learns one value of each parameter for all genes. ``"partial"`` learns one per
         gene, shrunk towards the others' by as much as the data say that genes are alike.
         ``"separate"`` learns each gene's on its own.
+    replicates
+        With ``"shared"``, a condition has one level and path, and each subject deviates from them.
+        With ``"separate"``, each subject has its own. ``"auto"`` is ``"shared"`` unless a path's
+        variance is given, ``r`` is 0, or a condition has over 60 times.
+    subject_variance, subject_ratio
+        The variance of a subject's own level, and that of its own path over the condition's.
 
     Examples
     --------
@@ -53,10 +63,14 @@ class Dynamics(Model):
         "a Kalman smoother for each gene, averaged over its learned parameters"
     )
     has_leave_one_out: ClassVar[bool] = True
+    has_profiles: ClassVar[bool] = True
     takes: ClassVar = "sites"
 
     r: float | None = None
     pooling: Literal["shared", "partial", "separate"] = "shared"
+    replicates: Literal["auto", "shared", "separate"] = "auto"
+    subject_variance: float | None = None
+    subject_ratio: float | None = None
 
     @abstractmethod
     def step(self, dt: Any, **parameters: Any) -> tuple[Matrix, Matrix]:
@@ -76,7 +90,13 @@ class Dynamics(Model):
     def __post_init__(self) -> None:
         if self.pooling not in POOLINGS:
             raise ValueError(f"pooling must be one of {POOLINGS}, not {self.pooling!r}.")
-        for name, value in self.parameters.items():
+        if self.replicates not in ("auto", "shared", "separate"):
+            raise ValueError(
+                f"replicates must be 'auto', 'shared' or 'separate', not {self.replicates!r}."
+            )
+        if self._asks_to_share and (self.r == 0 or self.replicates == "separate"):
+            raise ValueError("Subjects cannot share a profile with r=0 or replicates='separate'.")
+        for name, value in (self.parameters | self.subject_parameters).items():
             if value is None:
                 continue
             number = np.asarray(value)[()]
@@ -94,12 +114,12 @@ class Dynamics(Model):
         if not isinstance(other, Dynamics):
             return NotImplemented
         shared: dict[str, Any] = {}
-        for name, default in (("r", None), ("pooling", "shared")):
+        for name, default in _WHOLE.items():
             if len(given := {getattr(self, name), getattr(other, name)} - {default}) > 1:
                 raise ValueError(f"A model has one {name}, but its parts give {sorted(given)}.")
             shared[name] = given.pop() if given else default
         parts = [part for each in (self, other) for part in getattr(each, "parts", [each])]
-        return Sum(parts=tuple(replace(part, r=None, pooling="shared") for part in parts), **shared)
+        return Sum(parts=tuple(replace(part, **_WHOLE) for part in parts), **shared)
 
     @cached_property
     def observe(self) -> tuple[float, ...]:
@@ -109,8 +129,31 @@ class Dynamics(Model):
     @property
     def parameters(self) -> dict[str, float | None]:
         """Every parameter by name, with None for those to be learned."""
-        names = [each.name for each in fields(self) if each.name not in ("r", "pooling")]
+        names = [each.name for each in fields(self) if each.name not in _WHOLE]
         return {name: getattr(self, name) for name in [*names, "r"]}
+
+    @property
+    def subject_parameters(self) -> dict[str, float | None]:
+        return {"subject_variance": self.subject_variance, "subject_ratio": self.subject_ratio}
+
+    def nests(self, design: Design) -> bool:
+        """Whether these subjects share their conditions' profiles."""
+        if not design.has_subjects or self.replicates == "separate":
+            return False
+        firsts = np.unique(design.points, return_index=True)[1]
+        short = np.bincount(design.condition_codes[firsts]).max() <= MOST_SHARED_TIMES
+        learned = all(self.parameters[name] is None for name in self.variances[:-1]) and self.r != 0
+        return self._asks_to_share or bool(learned and short)
+
+    @property
+    def _asks_to_share(self) -> bool:
+        given = any(each is not None for each in self.subject_parameters.values())
+        return given or self.replicates == "shared"
+
+    @property
+    def terms(self) -> dict[str, "Dynamics"]:
+        """The parts of a sum, by the prefixes of their parameters."""
+        return {}
 
     @cached_property
     def variances(self) -> list[str]:
@@ -150,7 +193,7 @@ class Dynamics(Model):
 
     @property
     def fixes_scale(self) -> bool:
-        return bool(self.r) or self._has_given_variance
+        return bool(self.r or self.subject_variance) or self._has_given_variance
 
     @cached_property
     def _has_given_variance(self) -> bool:
@@ -167,13 +210,20 @@ class Dynamics(Model):
         return 1000 if self.pooling == "shared" else 500
 
     def is_blind_to(self, normalisation: Normalisation) -> bool:
-        return not normalisation.scaled  # each subject has a flat level
+        # A flat level absorbs any centring, but subjects that were centred apart may share one.
+        apart = normalisation.groups.any() and self.replicates != "separate"
+        return not (normalisation.scaled or apart)
+
+    def shares_profiles(self, fitted: xr.Dataset) -> bool:
+        return bool(fitted.attrs.get("nested"))
 
     def fit(self, course: TimeCourse) -> KalmanFit:
         return KalmanFit.learn(self._on(course), course)
 
     def restore(self, fitted: xr.Dataset, course: TimeCourse) -> KalmanFit:
-        return KalmanFit.restore(self._on(course), fitted, course)
+        # A fit keeps the form that it was learned in, whatever times are asked for now.
+        nested = bool(fitted.attrs.get("nested")) if fitted else None
+        return KalmanFit.restore(self._on(course, nested), fitted, course)
 
     def sample(self, course: TimeCourse, sampling: Sampling) -> Posterior:
         return sample.sample(self._on(course), course, sampling)
@@ -204,10 +254,10 @@ class Dynamics(Model):
             *paths, truth | {f"population_{n}": each for n, each in population.items()}
         )
 
-    def _on(self, course: TimeCourse) -> StateSpace:
+    def _on(self, course: TimeCourse, nested: bool | None = None) -> StateSpace:
         if self.r == 0:
             refuse_disagreeing_replicates(course)
-        return StateSpace(self, course.design)
+        return StateSpace(self, course.design, nested)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,11 +274,11 @@ class Sum(Dynamics):
         super().__post_init__()
 
     def __str__(self) -> str:
-        first = replace(self.parts[0], r=self.r, pooling=self.pooling)
+        first = replace(self.parts[0], **{name: getattr(self, name) for name in _WHOLE})
         return " + ".join(map(str, [first, *self.parts[1:]]))
 
     @cached_property
-    def prefixes(self) -> dict[str, Dynamics]:
+    def terms(self) -> dict[str, Dynamics]:
         names = [type(part).__name__.removeprefix("Local").lower() for part in self.parts]
         return {
             f"{name}{names[: at + 1].count(name) if names.count(name) > 1 else ''}_": part
@@ -239,7 +289,7 @@ class Sum(Dynamics):
     def parameters(self) -> dict[str, float | None]:
         named = {
             p + name: value
-            for p, part in self.prefixes.items()
+            for p, part in self.terms.items()
             for name, value in part.parameters.items()
             if name != "r"
         }
@@ -260,14 +310,14 @@ class Sum(Dynamics):
     def priors(self, variance: float, step: float, span: float) -> dict[str, LogNormal]:
         return {
             prefix + name: prior
-            for prefix, part in self.prefixes.items()
+            for prefix, part in self.terms.items()
             for name, prior in part.priors(variance / len(self.parts), step, span).items()
         }
 
     def _split(self, parameters: dict[str, Any]) -> list[tuple[Dynamics, dict[str, Any]]]:
         return [
             (part, {name: parameters[prefix + name] for name in part.parameters if name != "r"})
-            for prefix, part in self.prefixes.items()
+            for prefix, part in self.terms.items()
         ]
 
 

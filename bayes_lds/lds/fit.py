@@ -12,11 +12,15 @@ from bayes_lds._numerics.gaussian import without
 from bayes_lds._numerics.parallel import map_chunks, scratch
 from bayes_lds._numerics.rows import ordinary_rows, row_moments, spread_sample, typical_variance
 from bayes_lds.core.course import Cells, TimeCourse
+from bayes_lds.core.design import Design
 from bayes_lds.core.fit import Fit
+from bayes_lds.core.offsets import array_offsets
+from bayes_lds.core.posterior import Findings
 from bayes_lds.core.predictive import Normal, NormalMixture, Predictive
 from bayes_lds.lds import kalman
 from bayes_lds.lds.leave_out import leave_one_out
 from bayes_lds.lds.per_gene import POPULATION_GENES, GeneDraws, Population, learn_population
+from bayes_lds.lds.periods import check_periods
 from bayes_lds.lds.shared import Shared, learn_shared
 from bayes_lds.lds.state_space import StateSpace
 
@@ -27,6 +31,7 @@ _ALL_GIVEN = Shared(np.empty((1, 0)), np.ones(1))
 class KalmanFit(Fit):
     space: StateSpace
     posterior: Shared | Population | GeneDraws
+    offsets: Floats | None = None  # (array,) where subjects share a profile; NaN where unknown
     # (gene, free) posterior means, noted as genes' nodes are found, which is most of the work.
     _mean_logs: Floats = field(init=False)
 
@@ -36,12 +41,16 @@ class KalmanFit(Fit):
 
     @classmethod
     def learn(cls, space: StateSpace, course: TimeCourse) -> Self:
+        offsets = array_offsets(course) if space.nested else None
         if not space.free:
-            return cls(course, space, _ALL_GIVEN)
-        values, moments = kalman.rows_of(course), row_moments(course.values)
+            return cls(course, space, _ALL_GIVEN, offsets)
+        values, moments = (
+            kalman.rows_of(course, space.schedule, offsets),
+            row_moments(course.values),
+        )
         prior = space.prior(typical_variance(moments))
         if space.model.pooling == "separate":
-            return cls(course, space, Population(prior.mean, np.diag(prior.sd**2)))
+            return cls(course, space, Population(prior.mean, np.diag(prior.sd**2)), offsets)
         posterior, converged = (
             learn_shared(space, values, ordinary_rows(moments.variance), prior)
             if space.model.pooling == "shared"
@@ -49,15 +58,24 @@ class KalmanFit(Fit):
                 space, values, spread_sample(course.values, POPULATION_GENES), prior
             )
         )
-        return cls(course, space, posterior, converged=converged)
+        return cls(course, space, posterior, offsets, converged=converged)
 
     @classmethod
     def restore(cls, space: StateSpace, fitted: xr.Dataset, course: TimeCourse) -> Self:
-        if not space.free:
-            return cls(course, space, _ALL_GIVEN)
-        if space.model.pooling == "shared":
-            return cls(course, space, Shared(fitted["point"].values, fitted["weight"].values))
-        return cls(course, space, Population(fitted["mean"].values, fitted["covariance"].values))
+        offsets, posterior = None, _ALL_GIVEN
+        if "offset" in fitted:
+            at = course.design.find_in(Design.from_stored(fitted))
+            offsets = np.append(fitted["offset"].values, np.nan)[at]
+        if space.free and space.model.pooling != "shared":
+            return cls(
+                course,
+                space,
+                Population(fitted["mean"].values, fitted["covariance"].values),
+                offsets,
+            )
+        if space.free:
+            posterior = Shared(fitted["point"].values, fitted["weight"].values)
+        return cls(course, space, posterior, offsets)
 
     @property
     def components(self) -> int:
@@ -70,7 +88,44 @@ class KalmanFit(Fit):
         return self._smooth(cells, noisy=False)
 
     def leave_one_out(self, cells: Cells) -> Predictive:
-        return leave_one_out(self.space, self.posterior, self._rows, cells)
+        belief = leave_one_out(self.space, self.posterior, self._rows, cells)
+        if self.offsets is None:
+            return belief
+        return NormalMixture(
+            belief.parts.mean + self._shifts[0, cells.columns, None],
+            belief.parts.sd,
+            belief.weights,
+        )
+
+    def parts(self, cells: Cells) -> dict[str, Floats]:
+        """Each term's path at the mean log parameters, from its covariance with the values."""
+        if not self.space.model.terms:
+            return {}
+        (genes, at), design, found = cells.by_gene(), self.space.design, {}
+        paths = np.zeros((len(self.space.model.terms), len(genes), len(design)))
+
+        def fill(chunk: slice) -> None:
+            points, weights = self.posterior.nodes(self.space, self._rows, genes[chunk])
+            points = (weights[:, None] @ points)[:, 0]
+            errors, variances = kalman.leave_one_out(
+                self._rows, genes[chunk], self.space.schedule, self.space.system(points)
+            )
+            pulls, named = np.nan_to_num(errors / variances), self.space.named(points)
+            for out, (prefix, term) in zip(paths, self.space.model.terms.items(), strict=True):
+                own = {
+                    n: np.reshape(named[prefix + n], (-1, 1)) for n in term.parameters if n != "r"
+                }
+                for columns in kalman.series_of(self.space.schedule):
+                    times, places = np.unique(design.times[columns], return_inverse=True)
+                    summed = pulls[:, columns] @ np.eye(len(times))[places]
+                    out[chunk, columns] = np.matvec(term.covariance(times, **own), summed)[
+                        :, places
+                    ]
+
+        map_chunks(fill, len(genes), len(design) ** (1 + self._per_gene))
+        for path, prefix in zip(paths, self.space.model.terms, strict=True):
+            found[prefix.removesuffix("_")] = path[at]
+        return found | {"constant": self.denoise(cells).mean - sum(found.values())}
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
         space, values = self.space, self._rows
@@ -78,24 +133,46 @@ class KalmanFit(Fit):
         gappy = np.flatnonzero(self.course.gaps.any(axis=1))
         # Shared parameters take one value per draw in all genes; a gene's own are drawn apart.
         common, entropy = rng.random(n_draws), rng.integers(2**63)
+        shifts = rng.normal(self._shifts[0], np.sqrt(self._shifts[1]), (n_draws, len(space.design)))
 
         def fill(chunk: slice) -> None:
             rows, own_rng = gappy[chunk], np.random.default_rng([entropy, chunk.start])
             points, weights = self.posterior.nodes(space, values, rows)
             edges, incomplete = np.cumsum(weights, axis=1)[:, :-1], values[rows]
-            for completed, uniform in zip(draws, common, strict=True):
+            for completed, uniform, shift in zip(draws, common, shifts, strict=True):
                 if self._per_gene:
                     uniform = own_rng.random((len(rows), 1))
                 chosen = points[np.arange(len(points)), (edges < uniform).sum(axis=1)]
                 system = space.system(chosen)
-                completed[rows] = kalman.draw(incomplete, space.schedule, system, own_rng)
+                drawn = kalman.draw(incomplete, space.schedule, system, own_rng) + shift
+                completed[rows] = np.where(self.course.gaps[rows], drawn, completed[rows])
 
         if len(gappy):
             map_chunks(fill, len(gappy), 4 * values.shape[1], "Drawing")
         return draws
 
     def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
-        return self.posterior.groups(self.space.free, rng) if self.space.free else {}
+        groups = self.posterior.groups(self.space.free, rng) if self.space.free else {}
+        if self.offsets is not None:
+            stored = self.space.design.stored() | {"offset": ("fitted_array", self.offsets)}
+            groups["fitted"] = (
+                groups.get("fitted", xr.Dataset()).assign(stored).assign_attrs(nested=1)
+            )
+        return groups
+
+    def checks(self) -> Findings:
+        moments = row_moments(self.course.values)
+        prior, posterior = self.space.prior(typical_variance(moments)), self.posterior
+        if not prior.many_modes.any() or self.space.model.pooling == "separate":
+            return Findings()
+        posterior = posterior.population if isinstance(posterior, GeneDraws) else posterior
+        best = (
+            posterior.weights @ posterior.points
+            if isinstance(posterior, Shared)
+            else posterior.mean
+        )
+        rows = spread_sample(self.course.values, POPULATION_GENES)
+        return check_periods(self.space, self._rows, rows, prior, best)
 
     def gene_parameters(self) -> dict[str, Floats]:
         if not self._per_gene:
@@ -107,7 +184,15 @@ class KalmanFit(Fit):
 
     @cached_property
     def _rows(self) -> Floats:
-        return kalman.rows_of(self.course)
+        return kalman.rows_of(self.course, self.space.schedule, self.offsets)
+
+    @cached_property
+    def _shifts(self) -> Floats:
+        """(2, array) the mean and variance of each offset. An unknown one is like the others."""
+        if self.offsets is None or np.isnan(self.offsets).all():
+            return np.zeros((2, len(self.space.design)))
+        known = np.nan_to_num(self.offsets)
+        return np.array([known, np.isnan(self.offsets) * np.nanmean(self.offsets**2)])
 
     @property
     def _per_gene(self) -> bool:
@@ -131,6 +216,8 @@ class KalmanFit(Fit):
             site, extra = np.hsplit(self._rows[genes.repeat(n)], 2)
             moments[:] = without(moments[0], moments[1], site, extra + system.measurement[:, None])
         noise = system.measurement * noisy
+        if noisy and self.offsets is not None:
+            moments += self._shifts[:, None]
         if n == 1:
             mean, variance = moments.reshape(2, -1).take(at.rows * values.shape[1] + at.columns, 1)
             return Normal(mean, np.sqrt(variance + (noise[at.rows] if self._per_gene else noise)))

@@ -11,7 +11,7 @@ import numpy as np
 from bayes_lds._numerics.compiled import Bools, Floats, Ints, frozen
 from bayes_lds._numerics.parallel import scratch
 from bayes_lds.core.course import TimeCourse
-from bayes_lds.lds import kernels
+from bayes_lds.lds import kernels, nested
 from bayes_lds.lds.kernels import Outputs
 from bayes_lds.lds.system import Schedule, System, simulate
 
@@ -24,17 +24,23 @@ _NOTHING = Outputs(
 )
 
 
-def rows_of(course: TimeCourse) -> Floats:
-    """A table's rows, with its sites if it has any.
+def rows_of(course: TimeCourse, schedule: Schedule, offsets: Floats | None = None) -> Floats:
+    """A table's rows less the arrays' offsets, with its sites if it has any.
 
     Sites alone cannot place a flat level, so a series with no values gets none.
     """
+    shift = 0 if offsets is None else np.nan_to_num(offsets)
     if course.sites is None:
-        return course.values
-    rows = np.hstack(course.sites)
-    for columns in course.design.series_columns:
+        return course.values if offsets is None else frozen(course.values - shift)
+    rows = np.hstack([course.sites.value - shift, course.sites.variance])
+    for columns in series_of(schedule):
         rows[np.flatnonzero(course.gaps[:, columns].all(axis=1))[:, None], columns] = np.nan
     return frozen(rows)
+
+
+def series_of(schedule: Schedule) -> list[Ints]:
+    """The columns that share each flat level, in time order."""
+    return np.split(schedule.columns, schedule.starts[1:-1])
 
 
 def log_likelihood(values: Floats, rows: Ints, schedule: Schedule, system: System) -> Floats:
@@ -81,7 +87,7 @@ def replicate(
     """New measurements that share only each series' ``first``; one with none has level zero."""
     measured = simulate(schedule, system, len(values), rng)[1]
     shifts = np.where(first, values - measured, 0.0)
-    for columns in np.split(schedule.columns, schedule.starts[1:-1]):
+    for columns in series_of(schedule):
         measured[:, columns] += shifts[:, columns].sum(axis=1, keepdims=True)
     return measured
 
@@ -100,6 +106,9 @@ def leave_one_out(
 
 
 def _run(values: Floats, rows: Ints, schedule: Schedule, system: System, out: Outputs) -> Outputs:
+    if len(schedule.subjects):
+        nested.run(frozen(values), rows, schedule, system, out)
+        return out
     size = kernels.buffer_size(schedule, system, out.adjoint.measurement.size > 0)
     kernels.run(frozen(values), rows, schedule, system, out, scratch("lanes", size))
     return out

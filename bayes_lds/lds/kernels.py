@@ -111,7 +111,7 @@ def run(
     for first in range(0, len(rows), WIDTH):
         n = min(WIDTH, len(rows) - first)
         if first == 0 or not shared:
-            _load_system(system, work.system, first)
+            load_system(system, work.system, first)
         for series in range(len(schedule.starts) - 1):
             span = slice(schedule.starts[series], schedule.starts[series + 1])
             columns, kinds = schedule.columns[span], schedule.kinds[span]
@@ -125,7 +125,7 @@ def run(
             if smooth:
                 _unload_values(work.innovation, columns, out.mean[first:], out.variance[first:], n)
         if differentiate:
-            _unload_adjoint(work.adjoint, out.adjoint, first, n)
+            unload_adjoint(work.adjoint, out.adjoint, first, n)
 
 
 @inlined
@@ -139,7 +139,7 @@ def _flat(system: System, shape: tuple[int, int]) -> tuple[Floats, Floats, Float
 
 
 @inlined
-def _load_system(system: System, block: System, first: int) -> None:
+def load_system(system: System, block: System, first: int) -> None:
     batch = len(system.measurement)
     sources, targets = _flat(system, (batch, -1)), _flat(block, (-1, WIDTH))
     for part in range(4):
@@ -150,7 +150,7 @@ def _load_system(system: System, block: System, first: int) -> None:
 
 
 @inlined
-def _unload_adjoint(block: System, system: System, first: int, n: int) -> None:
+def unload_adjoint(block: System, system: System, first: int, n: int) -> None:
     batch = len(system.measurement)
     sources, targets = _flat(block, (-1, WIDTH)), _flat(system, (batch, -1))
     for part in range(4):

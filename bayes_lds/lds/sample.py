@@ -10,6 +10,7 @@ from bayes_lds._numerics.compiled import Bools, Floats
 from bayes_lds._numerics.parallel import map_chunks, single_threaded_blas
 from bayes_lds._numerics.rows import evenly, is_ordinary, row_moments, typical_variance
 from bayes_lds.core.course import TimeCourse
+from bayes_lds.core.offsets import array_offsets
 from bayes_lds.core.posterior import DRAW_DIMS, Findings, Posterior, Sampling
 from bayes_lds.lds import kalman
 from bayes_lds.lds.fit import KalmanFit
@@ -34,10 +35,11 @@ def sample(space: StateSpace, course: TimeCourse, sampling: Sampling) -> Posteri
         raise ValueError(
             f"{space.model} leaves nothing to sample. Leave a parameter out, or use impute()."
         )
-    values, pooling = kalman.rows_of(course), space.model.pooling
+    offsets = array_offsets(course) if space.nested else None
+    values, pooling = kalman.rows_of(course, space.schedule, offsets), space.model.pooling
     priors = Priors(space, typical_variance(row_moments(course.values)), sampling.priors)
     (drawn, stats, terms), n_draws = (
-        _draw(priors, course, sampling),
+        _draw(priors, course, values, sampling),
         sampling.chains * sampling.draws,
     )
     names = [f"gene_{name}" if pooling == "partial" else name for name in space.free]
@@ -64,14 +66,18 @@ def sample(space: StateSpace, course: TimeCourse, sampling: Sampling) -> Posteri
         name: drawn[name].copy(data=priors.log_density(name, drawn[name].values))
         for name in priors.by_name
     }
-    first, rng = course.first_values(), np.random.default_rng(sampling.seed)
+    first, rng = (
+        course.first_values(kalman.series_of(space.schedule)),
+        np.random.default_rng(sampling.seed),
+    )
+    shift = 0 if offsets is None else np.nan_to_num(offsets)
 
     def replicate(draw: int) -> Floats:
         system = space.system(logs(names, [draw])[0])
-        return kalman.replicate(course.values, first, space.schedule, system, rng)
+        return shift + kalman.replicate(course.values - shift, first, space.schedule, system, rng)
 
     return Posterior(
-        KalmanFit(course, space, nodes),
+        KalmanFit(course, space, nodes, offsets),
         Findings({"posterior": drawn, "sample_stats": stats, "log_prior": xr.Dataset(log_prior)}),
         xr.DataArray(terms.reshape(sampling.chains, sampling.draws, -1), dims=(*DRAW_DIMS, "gene")),
         ~course.gaps & ~first,
@@ -84,14 +90,16 @@ def under_simulation_priors(space: StateSpace) -> Callable[[TimeCourse, Sampling
     prefix = "population_" * bool(priors.spreads)
 
     def run(course: TimeCourse, sampling: Sampling) -> xr.Dataset:
-        posterior = _draw(priors, course, sampling).posterior
+        posterior = _draw(
+            priors, course, kalman.rows_of(course, space.schedule), sampling
+        ).posterior
         return xr.Dataset({prefix + name: posterior[name] for name in priors.by_name})
 
     return run
 
 
-def _draw(priors: Priors, course: TimeCourse, sampling: Sampling) -> Drawn:
-    values, shared = kalman.rows_of(course), priors.space.model.pooling == "shared"
+def _draw(priors: Priors, course: TimeCourse, values: Floats, sampling: Sampling) -> Drawn:
+    shared = priors.space.model.pooling == "shared"
     variance = row_moments(course.values).variance
     learned = is_ordinary(variance) if shared else variance > 0
     quick = shared and priors.all_log_normal and not sampling.nuts

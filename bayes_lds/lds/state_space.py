@@ -60,26 +60,38 @@ class Prior(NamedTuple):
 class StateSpace:
     """A *point* is the logarithms of the parameters that the model leaves free."""
 
-    def __init__(self, model: "Dynamics", design: Design) -> None:
+    def __init__(self, model: "Dynamics", design: Design, nested: bool | None = None) -> None:
+        """``nested`` overrides the model's choice of whether subjects share a profile."""
         self.model, self.design = model, design
-        self.schedule, self.steps = make_schedule(design.times, design.series)
-        self.free = [name for name, value in model.parameters.items() if value is None]
+        self.nested = model.nests(design) if nested is None else nested
+        self.parameters = model.parameters | (model.subject_parameters if self.nested else {})
+        self.free = [name for name, value in self.parameters.items() if value is None]
+        if not self.nested:
+            self.schedule, self.steps = make_schedule(design.times, design.series)
+            return
+        codes, subjects = design.condition_codes, np.full(len(design), -1)
+        for code in np.unique(codes):
+            own = (codes == code) & ~design.is_profile
+            subjects[own] = np.unique(design.series[own], return_inverse=True)[1]
+        self.schedule, steps = make_schedule(design.times, codes, subjects)
+        self.steps = np.append(steps, 0.0)
 
     def prior(self, variance: float, given: Mapping[str, LogNormal] | None = None) -> Prior:
         """For genes of this typical variance, except where priors are ``given``."""
         usual = self.model.priors(variance, self.design.step, self.design.span)
-        usual |= {"r": LogNormal(variance / 2)}
+        usual |= {"r": LogNormal(variance / 2), "subject_ratio": LogNormal(0.2)}
+        usual |= {"subject_variance": LogNormal(variance / 5)}
         priors = [(usual | dict(given or {}))[name] for name in self.free]
         return Prior(
             np.log([prior.median for prior in priors]),
             np.array([prior.sd for prior in priors], float),
-            np.isin(self.free, self.model.variances),
+            np.isin(self.free, [*self.model.variances, "subject_variance"]),
             np.array([usual[name].many_modes for name in self.free], bool),
         )
 
     def named(self, points: Floats) -> dict[str, Any]:
         """All parameters at each of (batch, free) points."""
-        return self.model.parameters | dict(zip(self.free, np.exp(points).T, strict=True))
+        return self.parameters | dict(zip(self.free, np.exp(points).T, strict=True))
 
     def system(self, points: Floats, anchored: bool = False) -> System:
         """For a flat level or, if ``anchored``, for simulating from a stated one."""
@@ -140,9 +152,15 @@ class StateSpace:
         self, named: dict[str, Any], anchored: bool = False
     ) -> tuple[Matrix, Matrix, Matrix]:
         """Transition, process and initial, with entries of shape (kind, batch) or fewer axes."""
-        of_state = {name: value for name, value in named.items() if name != "r"}
+        of_state = {name: named[name] for name in self.model.parameters if name != "r"}
         transition, process = self.model.step(self.steps[:, None], **of_state)
         initial = [list(row) for row in self.model.start(**of_state)]
+        if self.nested:
+            last = np.arange(len(self.steps))[:, None] == len(self.steps) - 1
+            transition, process = ([list(row) for row in each] for each in (transition, process))
+            for matrix, name in ((transition, "subject_ratio"), (process, "subject_variance")):
+                matrix[0][0] = matrix[0][0] * (1.0 - last) + named[name] * (1.0 * last)
+            return transition, process, initial
         for j in np.flatnonzero(self.model.observe).tolist() if not anchored else []:
             column = [row[j] for row in transition]
             if all(isinstance(a, int | float) and a == (i == j) for i, a in enumerate(column)):

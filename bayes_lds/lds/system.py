@@ -5,7 +5,9 @@ For each series (one subject of one gene)::
     y[t] = level + observe . x[t] + N(0, measurement)
     x[t] = transition[t] x[t-1] + N(0, process[t]),      x[0] ~ N(0, initial)
 
-with a flat prior on ``level``.
+with a flat prior on ``level``. In a *nested* schedule a series is a whole condition, and each
+subject adds a level and a path of its own. The last kind of step then holds their sizes, in its
+first entries: ``process`` the level's variance, and ``transition`` the path's over the condition's.
 """
 
 from typing import NamedTuple
@@ -21,6 +23,7 @@ class Schedule(NamedTuple):
     columns: Ints  # (step,) the column visited at each step
     kinds: Ints  # (step,) which of the distinct time steps leads to it
     starts: Ints  # (series + 1,) the first step of each series
+    subjects: Ints  # (step,) if nested: a code within the series, or -1 for the profile itself
 
 
 class System(NamedTuple):
@@ -36,14 +39,18 @@ class System(NamedTuple):
         return self.transition, self.process, self.initial, self.measurement
 
 
-def make_schedule(times: Floats, series: Ints) -> tuple[Schedule, Floats]:
+def make_schedule(
+    times: Floats, series: Ints, subjects: Ints | None = None
+) -> tuple[Schedule, Floats]:
     """The visiting order of the columns, and the distinct time steps that its kinds refer to."""
     columns = np.lexsort((times, series))
     is_first = np.diff(series[columns], prepend=-1) != 0
     gaps = np.where(is_first, 0.0, np.diff(times[columns], prepend=0.0))
     steps, kinds = np.unique(gaps, return_inverse=True)
     starts = np.append(np.flatnonzero(is_first), len(times))
-    return Schedule(columns, kinds, starts), steps
+    return Schedule(
+        columns, kinds, starts, columns[:0] if subjects is None else subjects[columns]
+    ), steps
 
 
 def simulate(
@@ -52,7 +59,32 @@ def simulate(
     """Paths about a level of zero, and their noisy measurements, both (row, column)."""
     shape = (n_rows, len(schedule.columns))
     paths = _propagate(schedule, system, rng.standard_normal((*shape, len(system.observe))))
+    if len(schedule.subjects):
+        paths += _deviations(schedule, system, n_rows, rng)
     return paths, paths + np.sqrt(system.measurement)[:, None] * rng.standard_normal(shape)
+
+
+def _deviations(
+    schedule: Schedule, system: System, n_rows: int, rng: np.random.Generator
+) -> Floats:
+    new_time = (schedule.kinds > 0) | np.isin(np.arange(len(schedule.kinds)), schedule.starts)
+    points, before = np.cumsum(new_time) - 1, np.append(0, np.cumsum(new_time))
+    once = Schedule(
+        np.arange(points[-1] + 1), schedule.kinds[new_time], before[schedule.starts], points[:0]
+    )
+    series = np.searchsorted(schedule.starts, np.arange(len(points)), "right") - 1
+    sizes = np.sqrt([system.transition[:, -1, :1, 0], system.process[:, -1, :1, 0]])
+    deviations = np.zeros((n_rows, len(points)))
+    for subject in range(schedule.subjects.max() + 1):
+        own, shape = schedule.subjects == subject, (n_rows, len(once.columns), len(system.observe))
+        paths, levels = (
+            _propagate(once, system, rng.standard_normal(shape)),
+            rng.standard_normal((n_rows, series[-1] + 1)),
+        )
+        deviations[:, schedule.columns[own]] = (
+            sizes[0] * paths[:, points[own]] + sizes[1] * levels[:, series[own]]
+        )
+    return deviations
 
 
 @kernel

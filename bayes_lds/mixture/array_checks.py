@@ -3,29 +3,29 @@
 import numpy as np
 
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds._numerics.parallel import single_threaded_blas
-from bayes_lds.mixture.basis import NOISE
-from bayes_lds.mixture.fit import MixtureFit
+from bayes_lds.core.design import Design
+from bayes_lds.mixture.basis import NOISE, own_sds
+from bayes_lds.mixture.new_arrays import Extrapolation
 from bayes_lds.mixture.standard import contrasts
 
 _FEWEST_ARRAYS = 5
 _STEPS = 30
 
 
-@single_threaded_blas
-def array_statistics(fit: MixtureFit) -> Floats:
+def array_statistics(dynamics: Extrapolation, design: Design) -> Floats:
     """(3, array); NaN for an array that was not learned from.
 
     They are the variance missed, over what is typical; the array's mean less the median array's, in
     a gene's sds; and the slope of the array on its prediction, which is about 1.
     """
-    columns = fit.parameters.form.columns_in(fit.course.design)
-    statistics, n = np.full((3, len(fit.course.design)), np.nan), len(columns)
+    columns = dynamics.parameters.form.columns_in(design)
+    statistics, n = np.full((3, len(design)), np.nan), len(columns)
     if n < _FEWEST_ARRAYS:
         return statistics
-    dynamics, centring = fit.extrapolation, contrasts(np.ones((1, n)))
+    centring = contrasts(np.ones((1, n)))
     moments, usual = centring @ dynamics.moments @ centring, dynamics.pooled[0, NOISE]
-    smooth, noise = np.linalg.inv(dynamics.precision) - usual * np.eye(n), np.full(n, usual)
+    noise = usual * own_sds(dynamics.parameters.form.design) ** 2
+    smooth = np.linalg.inv(dynamics.precision) - np.diag(noise)
     # Each array gets its own noise, or a bad one would spoil its neighbours' predictions.
     for _ in range(_STEPS):
         precision = np.linalg.inv(smooth + np.diag(noise))
@@ -36,7 +36,7 @@ def array_statistics(fit: MixtureFit) -> Floats:
     # Where little is predicted the slope means little, so it is drawn towards 1.
     steady, cross = 0.1 * np.median(missed), predictions @ moments
     slope = (np.diag(cross) + steady) / (np.vecdot(cross, predictions) + steady)
-    shift = fit.parameters.mean - np.median(fit.parameters.mean)
+    shift = dynamics.parameters.mean - np.median(dynamics.parameters.mean)
     by_live = np.array([excess / np.median(excess), shift, slope])
     statistics[:, columns[columns >= 0]] = by_live[:, columns >= 0]
     return statistics

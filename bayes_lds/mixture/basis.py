@@ -5,11 +5,12 @@ Having many fixed time scales and periods leaves only weights to learn, and no s
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from enum import IntEnum
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.compiled import Bools, Floats, Ints
 from bayes_lds.core.design import Design
 from bayes_lds.lds.catalogue import Autoregressive, Oscillator
 
@@ -18,52 +19,103 @@ LONGEST_PERIOD = 48  # steps in the longest cycle, which bounds the cost on long
 BATCH_REACHES = (1, 3)  # subjects with numbers this near are often handled together
 
 
+class Part(IntEnum):
+    """Of a measurement. Each adds to those before it."""
+
+    PROFILE = 0
+    SUBJECT = 1
+    ARRAY = 2
+    NOISE = 3
+
+
+class Family(NamedTuple):
+    matrices: Floats
+    part: Part | list[Part]  # one for all, or one for each
+    any_shape: bool | Bools = False
+
+
 class Basis(NamedTuple):
     matrices: Floats  # (component, array, array) each of variance 1
     usual: Floats  # (component,) weights that share a variance of 1 evenly among the families
+    families: Ints
+    parts: Ints
+    any_shape: Bools  # the components that let a profile take any shape
 
     @classmethod
     def of(cls, arrays: Design, experiment: Design) -> Self:
         """The components over ``arrays``, on the clocks of the ``experiment`` that was fitted."""
         families = [*_groupings(arrays, experiment), *_dynamics(arrays, experiment)]
-        sizes = np.array([len(family) for family in families])
-        return cls(np.concatenate(families, dtype=float), 1 / len(sizes) / sizes.repeat(sizes))
+        sizes = np.array([len(family.matrices) for family in families])
+        matrices = np.concatenate([family.matrices for family in families], dtype=float)
+        labels = np.arange(len(sizes)).repeat(sizes)
+        parts, any_shape = (
+            np.concatenate([np.resize(family[k], len(family.matrices)) for family in families])
+            for k in (1, 2)
+        )
+        if (sds := own_sds(arrays)).min() < 1:
+            matrices[parts != Part.PROFILE] *= np.outer(sds, sds)
+        return cls(matrices, 1 / len(sizes) / sizes[labels], labels, parts, any_shape)
+
+    def with_levels(self, levels: Floats) -> Self:
+        """And a last component for these (level, array) unknown levels, if there are any."""
+        more: tuple[Any, ...]
+        more = [levels.T @ levels], [1], [self.families.max() + 1], [Part.PROFILE], [False]
+        return type(self)(*(np.concatenate([self[k], each]) for k, each in enumerate(more)))
 
 
-def _groupings(arrays: Design, experiment: Design) -> Iterator[Floats]:
+def mean_of(n_subjects: float) -> str:
+    """The subject of an array that stands for so many."""
+    return f"(mean of {n_subjects:.0f})"
+
+
+def own_sds(arrays: Design) -> Floats:
+    """How much each array has of what is not the profile. A mean of many has less."""
+    found = (re.fullmatch(r"\(mean of (\d+)\)", each) for each in arrays.subjects)
+    return np.array([int(each[1]) if each else 1 for each in found]) ** -0.5
+
+
+def _groupings(arrays: Design, experiment: Design) -> Iterator[Family]:
     """Effects that arrays share if they agree in a label."""
-    yield np.eye(len(arrays))[None]
-    yield np.ones((1, len(arrays), len(arrays)))
+    yield Family(np.eye(len(arrays))[None], Part.NOISE)
+    yield Family(np.ones((1, len(arrays), len(arrays))), Part.PROFILE)
     same_time, same_condition = _same(arrays.times), _same(arrays.conditions)
     if len(np.unique(experiment.times)) < len(experiment):
-        yield same_time
+        yield Family(same_time, Part.PROFILE, True)
     if experiment.series.any() and experiment.states.max() + 1 < len(experiment):
-        yield _same(arrays.states)
+        yield Family(_same(arrays.states), Part.SUBJECT)
     if experiment.condition_codes.any():
-        yield np.concatenate([same_condition, same_condition * same_time])
-    if experiment.series.max() > experiment.condition_codes.max():
-        yield np.concatenate([_same(arrays.series), _same(arrays.subjects)])
+        # Without replicates, what belongs to one point alone is as good as noise.
+        alone = Part.PROFILE if experiment.points.max() + 1 < len(experiment) else Part.ARRAY
+        both = np.concatenate([same_condition, same_condition * same_time])
+        yield Family(both, [Part.PROFILE, alone], np.array([True, alone == Part.PROFILE]))
+    if experiment.has_subjects:
+        # Animals that were sampled once have no curve of their own.
+        part = Part.SUBJECT if experiment.series.max() + 1 < len(experiment) else Part.ARRAY
+        yield Family(np.concatenate([_same(arrays.series), _same(arrays.subjects)]), part)
     if len(set(experiment.subjects)) > 3 and BATCH_REACHES:
         names = [re.sub(r"\d+", lambda n: n[0].zfill(20), name) for name in arrays.subjects]
         near = _wandering(np.unique(names, return_inverse=True)[1], np.array(BATCH_REACHES))
-        yield np.concatenate([near * same_condition, near * same_condition * same_time])
+        parts = [Part.SUBJECT] * len(near) + [Part.ARRAY] * len(near)
+        yield Family(
+            np.concatenate([near * same_condition, near * same_condition * same_time]), parts
+        )
 
 
-def _dynamics(arrays: Design, experiment: Design) -> Iterator[Floats]:
+def _dynamics(arrays: Design, experiment: Design) -> Iterator[Family]:
     sampled = np.unique(experiment.times)
     n = max(len(sampled), 2)
+    own = Part.SUBJECT if experiment.series.max() + 1 < len(experiment) else Part.ARRAY
     for clock in clocks(arrays.times, sampled):
         paths = _wandering(clock, np.geomspace(1, n, max(2, int(np.log2(n)))))
-        yield paths
+        yield Family(paths, Part.PROFILE, np.arange(len(paths)) == 0)
         if experiment.condition_codes.any():
-            yield paths * _same(arrays.conditions)
-        if experiment.series.max() > experiment.condition_codes.max():
-            yield paths * _same(arrays.series)
+            yield Family(paths * _same(arrays.conditions), Part.PROFILE)
+        if experiment.has_subjects:
+            yield Family(paths * _same(arrays.series), own)
         if len(periods := cycle_periods(n)):
             memory = 2 * periods.max()  # a phase outlasts the experiment
-            yield Oscillator(q=2 / memory, timescale=memory).covariance(
-                clock, period=periods[:, None]
-            )
+            cycle = Oscillator(q=2 / memory, timescale=memory)
+            yield Family(cycle.covariance(clock, period=periods[:, None]), Part.PROFILE)
 
 
 def cycle_periods(n_times: int) -> Floats:

@@ -11,7 +11,7 @@ from bayes_lds._numerics.parallel import map_threads, report
 from bayes_lds._numerics.rows import evenly
 from bayes_lds.mixture import hyper
 from bayes_lds.mixture.basis import LEVEL
-from bayes_lds.mixture.classes import Expectation, Mixture, Rows
+from bayes_lds.mixture.classes import ONE_START_FROM, Expectation, Mixture, Rows
 from bayes_lds.mixture.standard import FLAT_VARIANCE, StandardForm, contrasts, with_flat_levels
 from bayes_lds.mixture.wishart import WishartPrior
 
@@ -45,7 +45,9 @@ def learn(rows: Rows, form: StandardForm) -> list[Learned]:
     # A class's prior starts halfway between the pooled covariance and the dynamics behind that.
     components = np.concatenate([pooled.mixture.covariance, pooled.prior.components])
     weights = np.tile(np.append(1, pooled.prior.weights) / 2, (n, 1))
-    prior = WishartPrior(components, weights, hyper.CLASS_STRENGTH.median)
+    # Where the dynamics describe all genes well, they are trusted as much in each class.
+    strength = max(hyper.CLASS_STRENGTH.median, pooled.prior.strength)
+    prior = WishartPrior(components, weights, strength)
     views = _views(rows, pooled)
 
     def from_start(seed: int) -> Learned:
@@ -53,6 +55,7 @@ def learn(rows: Rows, form: StandardForm) -> list[Learned]:
 
     # Where many arrays hold the count down, classes stay near their prior and starts matter less.
     starts = MIXTURES if n == class_count(len(rows), 0) else -(-MIXTURES // 2)
+    starts = 1 if rows.values.shape[1] >= ONE_START_FROM else starts
     if rows.hints.size:  # each start then costs two to five times as much
         starts = int(np.clip(HINTED_CELLS // rows.values.size, 1, starts))
     return map_threads(from_start, list(range(starts)))
@@ -72,7 +75,8 @@ def _pool(rows: Rows, form: StandardForm) -> Learned:
 
 def _dynamics(rows: Rows, form: StandardForm) -> Learned:
     """The top of the hierarchy: one class, of mean zero, that no gene has contributed to."""
-    (components, usual), levels, one = form.basis(), form.free_levels, np.ones(1)
+    basis, levels, one = form.basis(), form.free_levels, np.ones(1)
+    components, usual = basis.matrices, basis.usual.copy()
     if len(levels):
         components = np.concatenate([components, [levels.T @ levels]])
         usual = np.append(usual, FLAT_VARIANCE)
@@ -104,7 +108,7 @@ def _em(
             df = hyper.CLASS_DF_FACTOR * parent.mixture.df
             weight, strength = hyper.CLASS_MEAN_WEIGHT, hyper.CLASS_STRENGTH
         expected = _with_unit_scale(expected)
-        mean, mean_weight, scatter = _about_means(expected, parent.mixture.mean, weight, form)
+        mean, mean_weight, scatter = about_means(expected, parent.mixture.mean, weight, form)
         for _ in range(POOLED_WEIGHT_STEPS if n == 1 else 1):
             prior = prior.with_better_weights(scatter, expected.genes, usual, 0.01 + 1 / len(rows))
         if n == 1 or step % 2:
@@ -137,7 +141,7 @@ def _with_unit_scale(expected: Expectation) -> Expectation:
     return expected._replace(products=expected.products / size, weights=expected.weights / size)
 
 
-def _about_means(
+def about_means(
     expected: Expectation, prior_mean: Floats, prior_weight: float, form: StandardForm
 ) -> tuple[Floats, Floats, Floats]:
     """Each class's mean, the weight behind it, and its scatter, with unknown levels made flat."""

@@ -9,20 +9,24 @@ import numpy as np
 import xarray as xr
 
 from bayes_lds._numerics.compiled import Floats, Ints
-from bayes_lds._numerics.parallel import map_chunks, single_threaded_blas
+from bayes_lds._numerics.parallel import map_chunks, map_threads, single_threaded_blas
 from bayes_lds._numerics.rows import Moments, evenly, row_moments, spread_sample
 from bayes_lds.core.course import Cells, TimeCourse
 from bayes_lds.core.fit import Fit
 from bayes_lds.core.identity import KnownGenes, representatives
+from bayes_lds.core.posterior import INDEPENDENT_DRAWS, independent_draws
 from bayes_lds.core.predictive import StudentT
 from bayes_lds.mixture import em
-from bayes_lds.mixture.classes import Mixture, Rows
+from bayes_lds.mixture.array_checks import array_statistics
+from bayes_lds.mixture.classes import ONE_START_FROM, Mixture, Rows
 from bayes_lds.mixture.drawing import SharedError, draw_gaps, scale_df
+from bayes_lds.mixture.hierarchy import Hierarchy
 from bayes_lds.mixture.new_arrays import Extrapolation
 from bayes_lds.mixture.parameters import Parameters
 from bayes_lds.mixture.standard import StandardForm, gather
 
 LEARNING_GENES = 10_000  # more make no measurable difference to the error
+PROFILE_GENES = 3000
 _WEAK_GENES = (500, 2500)  # the same for genes with small counts: at least, and at most
 _WEAK_COST = 1e8  # in between, their number times the cube of the arrays'
 _NEW_AT_ONCE = 16  # the cost per gene grows with the cube of this
@@ -36,6 +40,7 @@ class Matched(NamedTuple):
     sources: Ints  # (class array,) the column that holds its values, or -1
     targets: Ints  # (class array,) the column that it predicts, or -1
     offset_covariance: Floats  # (new array, new array)
+    noise_free: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +57,19 @@ class MixtureFit(Fit):
         genes, known[sample] = KnownGenes(course.genes[sample], values[sample]), range(len(sample))
         # Learning from every copy of a gene would let it predict itself, so one stands for all.
         chosen, copy_of = np.unique(representatives(genes.values), return_inverse=True)
-        learned = em.learn(form.standardise(course, sample[chosen], form.live, form.live)[0], form)
+        rows = form.standardise(course, sample[chosen], form.live, form.live)[0]
+        learned, some = em.learn(rows, form), rows[evenly(len(rows), PROFILE_GENES)]
         contributions = [each.contribution.astype(np.float32)[copy_of] for each in learned]
-        parameters = Parameters(form, [each.mixture for each in learned], genes, contributions)
-        return cls(course, parameters, known, converged=all(each.converged for each in learned))
+        parameters = Parameters(
+            form, [each.mixture for each in learned], genes, contributions, some
+        )
+        fit = cls(course, parameters, known, converged=all(each.converged for each in learned))
+        if ONE_START_FROM <= len(form.live) < len(course.design):
+            # Both are slow, and will be needed.
+            map_threads(
+                lambda work: work(), [lambda: fit.extrapolation.by_class, lambda: parameters.split]
+            )
+        return fit
 
     @classmethod
     def restore(cls, parameters: Parameters, course: TimeCourse) -> Self:
@@ -63,13 +77,33 @@ class MixtureFit(Fit):
         return cls(course, parameters, parameters.genes.find(course.genes, values))
 
     def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
-        return {"fitted": self.parameters.to_dataset()}
+        return {"posterior": self.posterior(rng), "fitted": self.parameters.to_dataset()}
+
+    @single_threaded_blas
+    def posterior(self, rng: np.random.Generator) -> xr.Dataset:
+        form = self.parameters.form
+        sds = self.parameters.split.draw_sds(
+            form.design, self.parameters.mean, INDEPENDENT_DRAWS, rng
+        )
+        method = "normal (Laplace) approximation for the log sizes of a typical gene's parts"
+        return independent_draws({name: form.unit * each for name, each in sds.items()}, method)
+
+    @single_threaded_blas
+    def array_statistics(self) -> Floats:
+        """(4, array) as in ``array_checks``, and then the shift on the modelled scale."""
+        found = array_statistics(self.extrapolation, self.course.design)
+        return np.vstack([found, found[1] * self.parameters.form.unit])
 
     def predict(self, cells: Cells) -> StudentT:
         return self._answer(cells, self._matches(cells.columns, _NEW_AT_ONCE))
 
     def denoise(self, cells: Cells) -> StudentT:
-        return self._answer(cells, self._matches(cells.columns, _NEW_AT_ONCE, noise_free=True))
+        return self._answer(
+            cells,
+            self._matches(
+                cells.columns, max(_NEW_AT_ONCE, len(self.parameters.mean) // 6), noise_free=True
+            ),
+        )
 
     def leave_one_out(self, cells: Cells) -> StudentT:
         return self._answer(cells, self._matches(cells.columns, _NEW_AT_ONCE), leave_out=True)
@@ -104,6 +138,17 @@ class MixtureFit(Fit):
     @cached_property
     def extrapolation(self) -> Extrapolation:
         return Extrapolation(self.parameters)
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        form, rows = self.parameters.form, self.parameters.sample
+        if rows is None:  # results of formats 1 and 2 kept none
+            genes, columns = (
+                spread_sample(self.course.values, PROFILE_GENES),
+                form.columns_in(self.course.design),
+            )
+            rows = form.standardise(self.course, genes, columns, columns)[0]
+        return Hierarchy.learn(rows, self.parameters)
 
     @cached_property
     def _moments(self) -> Moments:
@@ -158,7 +203,9 @@ class MixtureFit(Fit):
     def _standard(self, genes: Ints, matched: Matched) -> tuple[Rows, Floats, Floats, list[Floats]]:
         """The rows in standard form, their units and offsets, and their contributions."""
         known, contributions = self.known[genes], []
-        for learned in self.parameters.contributions:
+        if matched.noise_free:  # the hierarchy has too few numbers for one gene to sway them
+            contributions.append(np.zeros((len(genes), 2, 1)))
+        for learned in [] if matched.noise_free else self.parameters.contributions:
             contributions.append(np.zeros((len(genes), *learned.shape[1:])))
             contributions[-1][known >= 0] = learned[known[known >= 0]]
         return *self.parameters.form.standardise(
@@ -175,12 +222,14 @@ class MixtureFit(Fit):
         for start in range(0, max(len(wanted), 1), at_once):
             batch = wanted[start : start + at_once]
             mixtures, offsets = self.parameters.mixtures, np.empty((0, 0))
-            if len(new := np.append(measured, batch)):
-                quiet = noise_free & (np.arange(len(new)) >= len(measured))
-                mixtures, offsets = self.extrapolation.extend(design.take(new), quiet)
+            new = design.take(np.append(measured, batch))
+            if noise_free:
+                mixtures, offsets = self.hierarchy.extend(new, np.arange(len(new)) >= len(measured))
+            elif len(new):
+                mixtures, offsets = self.extrapolation.extend(new)
             targets = np.full(len(sources), -1) if noise_free or start else sources
             unmeasured = np.append(sources, np.full(len(batch), -1))
-            yield Matched(mixtures, unmeasured, np.append(targets, batch), offsets)
+            yield Matched(mixtures, unmeasured, np.append(targets, batch), offsets, noise_free)
 
 
 def _learning_genes(course: TimeCourse, values: Floats) -> Ints:

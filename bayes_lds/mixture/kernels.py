@@ -15,6 +15,8 @@ import numpy as np
 from bayes_lds._numerics.compiled import Floats, Ints, inlined, kernel
 from bayes_lds._numerics.lanes import Lanes, as_lanes, exp, fill, if_greater, largest, log, total
 from bayes_lds._numerics.probit import LEAST_CHANCE, tilt_lanes
+from bayes_lds._numerics.sweep import invert as invert_lanes
+from bayes_lds._numerics.sweep import sweep
 
 TILE = 64  # rows whose products are formed together, so that a class matrix is read once for all
 DOF, MEAN_VARIANCE, LOG_WEIGHT = range(3)  # Classes.numbers
@@ -43,6 +45,10 @@ class Work(NamedTuple):
     gradient: Floats  # (column,)
     filled: Floats  # (column,)
     sites: Floats  # (3, column) by gap: its limit's precision and information; its mean without
+    # Where lanes would idle, BLAS forms the dense products. These are empty otherwise.
+    distances: Floats  # (row,) as if the gaps were zeros
+    pulls: Floats  # (gap of any row,) half the distance's gradient; the E step leaves the fills
+    first_gaps: Ints  # (row,) into those; no lanes
 
 
 class Row(NamedTuple):
@@ -57,39 +63,14 @@ class Row(NamedTuple):
     n: int  # informative values
 
 
-@inlined
-def _sweep(matrix: Lanes, size: int, column: Lanes) -> Lanes:
-    """Replace a lower triangle by minus its inverse, and return the log determinant."""
-    log_determinant, product = fill(0.0), fill(1.0)
-    for k in range(size):
-        pivot = _at_least(matrix[k, k], 1e-30)
-        reciprocal, product = 1.0 / pivot, product * pivot
-        if k % 8 == 7 or k == size - 1:
-            log_determinant, product = log_determinant + log(product), fill(1.0)
-        for i in range(size):
-            column[i] = matrix[i, k] if i > k else matrix[k, i]
-        for i in range(size):
-            factor = column[i] * reciprocal
-            for j in range(i + 1):
-                matrix[i, j] -= factor * column[j]
-        for i in range(size):
-            matrix[max(i, k), min(i, k)] = column[i] * reciprocal
-        matrix[k, k] = 0.0 - reciprocal
-    return log_determinant
-
-
 @kernel
 def invert(matrices: Floats, column: Floats) -> None:
     """Invert positive definite matrices in place; ``column[0]`` gets their log determinants."""
-    matrix = as_lanes(matrices)
-    as_lanes(column)[0] = _sweep(matrix, len(matrix), as_lanes(column))
-    for i in range(len(matrix)):
-        for j in range(i + 1):
-            matrix[i, j] = matrix[j, i] = 0.0 - matrix[i, j]
+    as_lanes(column)[0] = invert_lanes(as_lanes(matrices), len(matrices), as_lanes(column))
 
 
 @inlined
-def _load_tile(values: Floats, classes: Classes, work: Work) -> None:
+def _load_tile(values: Floats, first: int, classes: Classes, work: Work) -> None:
     """Copy up to TILE rows, and find their distances as if their gaps were zeros."""
     tile, form, distance = work.tile, as_lanes(classes.form), as_lanes(work.distance)
     tile.fill(0.0)
@@ -99,7 +80,9 @@ def _load_tile(values: Floats, classes: Classes, work: Work) -> None:
         tile[g, -1] = 1.0
         for j in range(values.shape[1]):
             tile[g, j] = 0.0 if np.isnan(values[g, j]) else values[g, j]
-    for i in range(len(form)):
+    for g in range(len(values) if len(work.distances) else 0):
+        distance[g] = as_lanes(work.distances)[first + g]
+    for i in range(0 if len(work.distances) else len(form)):
         for g in range(0, len(values), 4):  # four rows share each load
             a, b, c, d = tile[g], tile[g + 1], tile[g + 2], tile[g + 3]
             half = 0.5 * form[i, i]
@@ -114,7 +97,7 @@ def _load_tile(values: Floats, classes: Classes, work: Work) -> None:
 
 @inlined
 def _condition(
-    values: Floats, hints: Floats, contribution: Lanes, g: int, classes: Classes, work: Work
+    values: Floats, hints: Floats, contribution: Lanes, at: int, classes: Classes, work: Work
 ) -> tuple[Row, int]:
     """Solve for one row's gaps: their list, ``filled`` and ``inverse`` are left in ``work``."""
     form = as_lanes(classes.form)
@@ -122,7 +105,7 @@ def _condition(
     inverse = as_lanes(work.inverse)
     gradient = as_lanes(work.gradient)
     filled = as_lanes(work.filled)
-    gaps = work.gaps
+    gaps, g, given = work.gaps, at % TILE, len(work.distances) > 0
     row = work.tile[g]
     m, n = 0, len(values) - classes.free_levels
     for j in range(len(values)):
@@ -131,14 +114,14 @@ def _condition(
         n -= np.isnan(values[j])
     for a in range(m):
         i, running = np.uintp(gaps[a]), fill(0.0)
-        for j in range(len(row)):
+        for j in range(0 if given else len(row)):
             running += form[i, j] * row[j]
-        gradient[a] = running
+        gradient[a] = as_lanes(work.pulls)[work.first_gaps[at] + a] if given else running
         for b in range(a + 1):
             inverse[a, b] = form[i, np.uintp(gaps[b])]
         if len(hints):
             inverse[a, a] += hints[PRECISION, i]
-    log_determinant, distance = _sweep(inverse, m, filled), as_lanes(work.distance)[g]
+    log_determinant, distance = sweep(inverse, m, filled), as_lanes(work.distance)[g]
     for a in range(m):
         running = fill(0.0)
         for b in range(m):
@@ -173,9 +156,9 @@ def _heed_limits(row: Row, m: int, hints: Floats, df: float, work: Work) -> Row:
     for a in range(m):
         sites[0, a], sites[1, a], sites[2, a] = fill(0.0), fill(0.0), filled[a]
     log_weight = row.log_weight
-    for sweep in range(work.sweeps):
+    for turn in range(work.sweeps):
         log_chance = _sweep_limits(m, hints, factor, work)
-        if sweep == 0:  # only then is each chance that of a limit given the earlier ones
+        if turn == 0:  # only then is each chance that of a limit given the earlier ones
             log_weight += log_chance
     # Detected values are a gene's highest, so alone they would understate its scale.
     moved = told = fill(0.0)
@@ -277,12 +260,13 @@ def accumulate(
     """
     log_evidence, sums, weight = 0.0, as_lanes(half), as_lanes(work.weight)
     inverse, filled, tile = as_lanes(work.inverse), as_lanes(work.filled), work.tile
+    dense = len(work.distances) == 0
     for first in range(0, len(values), TILE):
         rows = values[first : first + TILE]
-        _load_tile(rows, classes, work)
+        _load_tile(rows, first, classes, work)
         for g in range(len(rows)):
             added = as_lanes(contribution)[first + g]
-            row, m = _condition(rows[g], hints[first + g], added, g, classes, work)
+            row, m = _condition(rows[g], hints[first + g], added, first + g, classes, work)
             share, _, evidence = _weigh(row, classes.df)
             share = share if find_shares else as_lanes(shares)[first + g]
             weight[g] = share * (classes.df + row.n) / (classes.df + row.distance)
@@ -290,12 +274,17 @@ def accumulate(
             log_evidence += evidence
             for a in range(m):
                 gap, weighted = np.uintp(work.gaps[a]), weight[g] * filled[a]
-                for j in range(tile.shape[1]):
+                if not dense:
+                    as_lanes(work.pulls)[work.first_gaps[first + g] + a], weighted = (
+                        filled[a],
+                        fill(0.0),
+                    )
+                for j in range(tile.shape[1] if dense else 0):
                     sums[gap, j] += weighted * tile[g, j]
                 for b in range(a + 1):
                     entry = weighted * filled[b] - share * inverse[a, b]
                     sums[gap, np.uintp(work.gaps[b])] += 0.5 * entry if a == b else entry
-        for i in range(len(sums)):
+        for i in range(len(sums) if dense else 0):
             for g in range(0, len(rows), 4):
                 a, b, c, d = tile[g], tile[g + 1], tile[g + 2], tile[g + 3]
                 wa, wb = weight[g] * a[i], weight[g + 1] * b[i]
@@ -318,10 +307,10 @@ def predict(
 ) -> None:
     inverse, filled = as_lanes(work.inverse), as_lanes(work.filled)
     for first in range(0, len(values), TILE):
-        _load_tile(values[first : first + TILE], classes, work)
+        _load_tile(values[first : first + TILE], first, classes, work)
         for g in range(first, min(first + TILE, len(values))):
             added = as_lanes(contribution)[g]
-            row, m = _condition(values[g], hints[g], added, g - first, classes, work)
+            row, m = _condition(values[g], hints[g], added, g, classes, work)
             share, factor, _ = _weigh(row, classes.df)
             as_lanes(by_class)[0, g], as_lanes(by_class)[1, g] = share, factor
             for a in range(m):
@@ -343,11 +332,11 @@ def leave_one_out(
     values: Floats, hints: Floats, contribution: Floats, classes: Classes, work: Work, out: Floats
 ) -> None:
     for first in range(0, len(values), TILE):
-        _load_tile(values[first : first + TILE], classes, work)
+        _load_tile(values[first : first + TILE], first, classes, work)
         for g in range(first, min(first + TILE, len(values))):
             cells = work.tile[g - first]
             added = as_lanes(contribution)[g]
-            row, m = _condition(values[g], hints[g], added, g - first, classes, work)
+            row, m = _condition(values[g], hints[g], added, g, classes, work)
             per_width = row.inflation / row.width
             for i in range(values.shape[1] if row.n > 0 else 0):
                 if np.isnan(values[g, i]):

@@ -9,14 +9,15 @@ import xarray as xr
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.design import Design
+from bayes_lds.core.fit import Fit
 from bayes_lds.core.model import Model, Simulated
 from bayes_lds.core.normalisation import Normalisation
 from bayes_lds.mixture import hyper
 from bayes_lds.mixture.basis import NOISE, Basis
 from bayes_lds.mixture.fit import MixtureFit
+from bayes_lds.mixture.panes import PANE_ARRAYS, PanedFit
 from bayes_lds.mixture.parameters import Parameters
 
-MOST_ARRAYS = 600
 _SIMULATED_CLASSES = 8
 
 
@@ -25,7 +26,7 @@ class ProfileMixture(Model):
     """Genes fall into classes that share structure over the arrays, under a dynamical prior.
 
     It learns from the other genes as far as there are any, and otherwise leans on the dynamics.
-    There is nothing to tune. It takes up to 600 arrays.
+    There is nothing to tune.
 
     Examples
     --------
@@ -41,21 +42,25 @@ class ProfileMixture(Model):
     )
     command_name: ClassVar[str] = "mixture"
     has_leave_one_out: ClassVar[bool] = True
+    has_profiles: ClassVar[bool] = True
     takes: ClassVar = "sites"
 
-    def fit(self, course: TimeCourse) -> MixtureFit:
-        _check_size(course.design)
-        return MixtureFit.learn(course)
+    def fit(self, course: TimeCourse) -> Fit:
+        return (MixtureFit if len(course.design) <= PANE_ARRAYS else PanedFit).learn(course)
 
-    def restore(self, fitted: xr.Dataset, course: TimeCourse) -> MixtureFit:
+    def restore(self, fitted: xr.Dataset, course: TimeCourse) -> Fit:
+        if "pane" in fitted.dims:
+            return PanedFit.restore(fitted, course)
         return MixtureFit.restore(Parameters.from_dataset(fitted), course)
+
+    def shares_profiles(self, fitted: xr.Dataset) -> bool:
+        return True
 
     def is_blind_to(self, normalisation: Normalisation) -> bool:
         return not normalisation.scaled  # it finds centred rows itself, and frees their levels
 
     def simulate(self, design: Design, n_genes: int, rng: np.random.Generator) -> Simulated:
-        _check_size(design)
-        components, usual = Basis.of(design, design)
+        components, usual, *_ = Basis.of(design, design)
         weights = usual * rng.exponential(size=len(usual))
         weights[NOISE] = noise = usual[NOISE]
         centre = np.tensordot(weights, components, 1)
@@ -82,11 +87,3 @@ def _inverse_wishart(centre: Floats, strength: float, rng: np.random.Generator) 
     dof, root = round(strength) + len(centre) - 1, np.linalg.cholesky(centre)
     shocks = rng.standard_normal((dof, len(centre)))
     return root @ np.linalg.solve(shocks.T @ shocks / dof, root.T)
-
-
-def _check_size(design: Design) -> None:
-    if len(design) > MOST_ARRAYS:
-        raise ValueError(
-            f"ProfileMixture takes up to {MOST_ARRAYS} arrays, and there are {len(design):,}. "
-            "LocalLevel has no limit."
-        )

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_lds._numerics.compiled import Bools, Floats
+from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.newton import normalise
 from bayes_lds._numerics.parallel import map_threads
 from bayes_lds.core.design import Design
 from bayes_lds.mixture.basis import LEVEL, NOISE
 from bayes_lds.mixture.classes import Mixture
 from bayes_lds.mixture.parameters import Parameters
-from bayes_lds.mixture.standard import FLAT_VARIANCE, contrasts, with_flat_levels
+from bayes_lds.mixture.standard import FLAT_VARIANCE, contrast_variance, contrasts, with_flat_levels
 from bayes_lds.mixture.wishart import WishartPrior
 
 POOLED_STEPS, CLASS_STEPS = 30, 5  # a class stays near the pooled fit, as few genes may inform it
@@ -38,26 +38,17 @@ class Extrapolation:
     def precision(self) -> Floats:
         return np.linalg.inv(np.tensordot(self.pooled[0], self.basis.matrices, 1))
 
-    def extend(self, new: Design, noise_free: Bools) -> tuple[list[Mixture], Floats]:
-        """Mixtures over the live arrays and then the ``new``, of which some may be ``noise_free``.
+    def extend(self, new: Design) -> tuple[list[Mixture], Floats]:
+        """Mixtures over the live arrays and then the ``new``.
 
         Also the covariance of the new arrays' offsets, which all genes share.
         """
-        form, overall = self.parameters.form, self.parameters.mean
+        form, overall, extended = self.parameters.form, self.parameters.mean, []
         components, n = form.basis(new).matrices, len(form.live)
-        # A trace of noise stays, so that the covariance can still be inverted.
-        components[NOISE] = np.diag(np.append(np.ones(n), np.where(noise_free, 1e-4, 1.0)))
         new_means, offset_covariance = self._offsets(components)
-        # Where an array was measured, the classes themselves say best what in it is noise.
-        places = np.where(noise_free, new.find_state_in(form.experiment.take(form.live)), -1)
-        twins, seen_as, extended = np.flatnonzero(places >= 0), places[places >= 0], []
         for mixture, weights in zip(self.parameters.mixtures, self.by_class, strict=True):
             gain, residual = _regress(np.tensordot(weights, components, 1), n)
             live, residual = mixture.covariance, residual * self._widening(gain)
-            if len(twins):
-                kept, variance = _wiener_filter(live, weights[:, NOISE])
-                residual[:, twins], residual[:, :, twins] = 0, 0
-                gain[:, twins], residual[:, twins, twins] = kept[:, seen_as], variance[:, seen_as]
             cross = gain @ live
             covariance = np.block([[live, cross.mT], [cross, cross @ gain.mT + residual]])
             away = np.vecdot(gain, (mixture.mean - overall)[:, None])
@@ -70,8 +61,7 @@ class Extrapolation:
         usual, size = start * contrast_variance(moments)[:, None], moments.shape[1]
         flat = with_flat_levels(moments, np.ones((1, size)))
         usual[:, LEVEL] = FLAT_VARIANCE * contrast_variance(moments)
-        # So strong a prior that the covariance is its centre: this is maximum likelihood.
-        prior = WishartPrior(self.basis.matrices, usual, 1e3)
+        prior = WishartPrior(self.basis.matrices, usual, np.inf)
         for _ in range(steps if size > 2 else 0):
             prior = prior.with_better_weights(flat, np.ones(len(flat)), usual, 1e-4)
         return prior.weights
@@ -99,21 +89,6 @@ class Extrapolation:
         spread = guesses - belief @ guesses
         within = np.tensordot(belief * squares / max(n - 1, 1), residual, 1)
         return overall.mean() + belief @ guesses, within + (belief * spread.T) @ spread
-
-
-def contrast_variance(matrices: Floats) -> Floats:
-    """The mean variance about the row's average, for each (..., array, array) matrix."""
-    if matrices.shape[-1] == 1:
-        return np.ones(matrices.shape[:-2])
-    return np.einsum("...ii->...i", matrices).mean(axis=-1) - matrices.mean(axis=(-2, -1))
-
-
-def _wiener_filter(covariance: Floats, noise: Floats) -> tuple[Floats, Floats]:
-    """(class, array, array) gains that remove white noise, and the (class, array) variance left."""
-    variances, axes = np.linalg.eigh(covariance)
-    lost = np.minimum(noise[:, None] / variances, 0.9)[:, None]
-    left = np.sum(axes**2 * variances[:, None] * lost * (1 - lost), axis=2)
-    return (axes * (1 - lost)) @ axes.mT, left
 
 
 def _regress(joint: Floats, n: int) -> tuple[Floats, Floats]:

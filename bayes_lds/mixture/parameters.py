@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds.core.design import Design
 from bayes_lds.core.identity import KnownGenes
-from bayes_lds.mixture.classes import BY_CLASS, Mixture
+from bayes_lds.mixture.classes import BY_CLASS, Mixture, Rows
+from bayes_lds.mixture.shapes import Split
 from bayes_lds.mixture.standard import StandardForm
 
 _CLASS_DIMS = {"mean": ("live",), "covariance": ("live", "other_live")}
@@ -24,6 +25,7 @@ class Parameters:
     mixtures: list[Mixture]  # whose predictions are averaged
     genes: KnownGenes  # that were learned from, over the live arrays
     contributions: list[NDArray[np.float32]]  # for each mixture, (known gene, 2, class)
+    sample: Rows | None  # some of those genes in standard form, from which profiles are learned
 
     @cached_property
     def mean(self) -> Floats:
@@ -45,6 +47,18 @@ class Parameters:
         pairs = zip(self.mixtures, self.class_moments, strict=True)
         return np.mean([np.tensordot(each.share, moments, 1) for each, moments in pairs], axis=0)
 
+    @cached_property
+    def split(self) -> Split:
+        """Of the genes' mean covariance, which their uncertain scales and classes widen."""
+        first, n = self.mixtures[0], len(self.mean)
+        widening = (
+            first.share
+            @ (first.dof / (first.dof - n + 1))
+            * first.df
+            / max(first.df - 2, first.df / 2)
+        )
+        return Split.of(widening * self.covariance, len(self.genes.names), self.form)
+
     def to_dataset(self) -> xr.Dataset:
         form, sizes = self.form, [len(each.share) for each in self.mixtures]
         variables: dict[str, Any] = {}
@@ -63,6 +77,9 @@ class Parameters:
                 np.dstack(self.contributions),
             ),
         }
+        if self.sample is not None:
+            variables["sample_values"] = ("sample_gene", "live"), self.sample.values
+            variables["sample_hints"] = ("sample_gene", "hint", "live"), self.sample.hints
         attrs = {"origin": form.origin, "unit": form.unit, "scaled": int(form.scaled)}
         return xr.Dataset(variables, attrs=attrs)
 
@@ -91,4 +108,7 @@ class Parameters:
             mixtures,
             KnownGenes(pd.Index(arrays["learned_name"]), arrays["learned_values"]),
             [arrays["contribution"][..., at] for at in members],
+            Rows(arrays["sample_values"], arrays["sample_hints"])
+            if "sample_values" in arrays
+            else None,
         )

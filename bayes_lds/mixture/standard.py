@@ -52,14 +52,21 @@ class StandardForm:
         groups = self.level_groups[self.live]
         return (np.unique(groups[groups >= 0])[:, None] == groups).astype(float)
 
+    @cached_property
+    def design(self) -> Design:
+        return self.experiment.take(self.live)
+
     def columns_in(self, design: Design) -> Ints:
         """Where each live array lies in a table, or -1."""
         return self.experiment.find_in(design)[self.live]
 
     def basis(self, new: Design | None = None) -> Basis:
         """Over the live arrays, and then any ``new`` ones."""
-        live = self.experiment.take(self.live)
-        return Basis.of(live if new is None else live.join(new), self.experiment)
+        return self._basis if new is None else Basis.of(self.design.join(new), self.experiment)
+
+    @cached_property
+    def _basis(self) -> Basis:
+        return Basis.of(self.design, self.experiment)
 
     def standardise(
         self, course: TimeCourse, genes: Ints, columns: Ints, targets: Ints
@@ -99,6 +106,13 @@ def gather(table: Floats, columns: Ints, empty: float = np.nan) -> Floats:
 def contrasts(levels: Floats) -> Floats:
     """The projection that removes these (level, array) levels from a row."""
     return np.eye(levels.shape[1]) - levels.T @ (levels / levels.sum(axis=1, keepdims=True))
+
+
+def contrast_variance(matrices: Floats) -> Floats:
+    """The mean variance about the row's average, for each (..., array, array) matrix."""
+    if matrices.shape[-1] == 1:
+        return np.ones(matrices.shape[:-2])
+    return np.einsum("...ii->...i", matrices).mean(axis=-1) - matrices.mean(axis=(-2, -1))
 
 
 def with_flat_levels(scatter: Floats, levels: Floats) -> Floats:

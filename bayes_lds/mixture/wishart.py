@@ -24,6 +24,7 @@ class WishartPrior:
     components: Floats  # (component, array, array)
     weights: Floats  # (class, component)
     strength: float  # how many genes it is worth
+    fixed: Floats | float = 0.0  # a further part of every centre
 
     @property
     def dof(self) -> float:
@@ -31,7 +32,7 @@ class WishartPrior:
 
     @cached_property
     def centre(self) -> Floats:
-        centre = np.tensordot(self.weights, self.components, 1)
+        centre = np.tensordot(self.weights, self.components, 1) + self.fixed
         diagonal = np.einsum("kii->ki", centre)
         diagonal += _JITTER * diagonal.mean(axis=1, keepdims=True)
         return centre
@@ -41,17 +42,20 @@ class WishartPrior:
         return (self.dof * self.centre + scatter) / (self.dof + genes)[:, None, None]
 
     def with_better_weights(
-        self, scatter: Floats, genes: Floats, usual: Floats, firmness: float
+        self, scatter: Floats, genes: Floats, usual: Floats, firmness: Floats | float
     ) -> Self:
         """A multiplicative step up the evidence, with the covariances integrated out.
 
         A gamma prior, worth ``firmness`` observations, draws the weights towards ``usual``.
         """
-        before, after = (
-            self.weights * np.tensordot(invert(each)[0], self.components, ((1, 2), (1, 2)))
-            for each in (self.centre, self.centre + scatter / self.dof)
-        )
-        up, down = np.maximum(self.dof * (before - after), 0), np.maximum(genes[:, None] * after, 0)
+        precision = invert(self.centre)[0]
+        if np.isinf(self.strength):  # the covariances are the centres, so this is plain likelihood
+            pair = precision @ scatter @ precision, genes[:, None, None] * precision
+        else:
+            after = invert(self.centre + scatter / self.dof)[0]
+            pair = self.dof * (precision - after), genes[:, None, None] * after
+        both = np.tensordot(np.array(pair), self.components, ((2, 3), (1, 2)))
+        up, down = np.maximum(self.weights * both, 0)
         ratio = (up + firmness) / (down + firmness * self.weights / usual)
         return replace(self, weights=self.weights * ratio**0.9)  # a whole step can overshoot
 

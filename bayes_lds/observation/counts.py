@@ -138,7 +138,9 @@ class Counts(Lens):
         sizes = self.library.sizes
         known = np.log(sizes[~np.isnan(sizes)])
         spread = known.std(ddof=1) * np.sqrt(1 + 1 / len(known)) if len(known) > 1 else 0.0
-        return np.log(_or_typical(sizes)), np.isnan(sizes) * spread
+        return np.log(_or_typical(sizes)), (
+            np.isnan(sizes) & ~self.library.design.is_profile
+        ) * spread
 
     def wrap(self, fit: Fit) -> Fit:
         return CountedFit(self.table, fit, self, converged=fit.converged)

@@ -43,6 +43,9 @@ class Wrapped(Fit):
     def groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
         return self.latent.groups(rng)
 
+    def checks(self) -> Findings | None:
+        return self.latent.checks()
+
     def gene_parameters(self) -> dict[str, Floats]:
         return self.latent.gene_parameters()
 

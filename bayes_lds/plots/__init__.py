@@ -2,7 +2,8 @@
 
 from bayes_lds.plots.alignment import aligned_series, delays
 from bayes_lds.plots.checks import calibration, comparison, suspect_arrays
-from bayes_lds.plots.imputation import detection, missingness, profiles
+from bayes_lds.plots.courses import periods, profiles
+from bayes_lds.plots.imputation import detection, missingness
 
 __all__ = [
     "aligned_series",
@@ -11,6 +12,7 @@ __all__ = [
     "delays",
     "detection",
     "missingness",
+    "periods",
     "profiles",
     "suspect_arrays",
 ]

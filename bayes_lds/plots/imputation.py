@@ -1,7 +1,6 @@
-"""Profiles with their filled gaps, and where the gaps are."""
+"""Where the gaps are, and why."""
 
 import textwrap
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,83 +11,12 @@ from bayes_lds.io.reading import Data, as_course
 from bayes_lds.io.results import Result, as_result, observed_course
 from bayes_lds.plots.style import (
     BLUE,
-    COLOURS,
     GREY,
-    ORANGE,
     label_arrays,
     panels,
-    plain,
-    time_label,
 )
 
-_MOST_SUBJECTS, _MOST_BANDS, _MOST_GROUPS = 4, 150, 30
-
-
-def profiles(fit: Result, genes: Any = None) -> Figure:
-    """Observed values as dots, and filled ones as rings with their intervals.
-
-    A fit made with ``denoise=True`` also gets its profile's band. Of many subjects, the four with
-    most gaps are shown.
-
-    Parameters
-    ----------
-    fit
-        A result of :func:`impute`, or its file.
-    genes
-        Their names. By default, six lively genes with gaps.
-
-    Returns
-    -------
-    Figure
-
-    Examples
-    --------
-    >>> import bayes_lds as bl
-    >>> data = bl.simulate(bl.ProfileMixture(), 50, missing_rate=0.1, seed=0)["data"]
-    >>> bl.plots.profiles(bl.impute(data), genes=[0, 1]).savefig("profiles.png")
-    """
-    result = as_result(fit)
-    course = observed_course(result)
-    design, gaps = course.design, course.gaps
-    if genes is None:
-        count, _, variance = row_moments(course.values)
-        gappy = gaps.any(axis=1) & (count >= count.max() / 2)
-        lively = np.lexsort((variance, count >= count.max() * 0.7, gappy))[::-1]
-        rows = lively[: max(6, gappy.sum() // 20)]
-        rows = rows[evenly(len(rows), 6)]
-    else:
-        rows = course.genes.get_indexer_for(np.atleast_1d(genes))
-        if (rows < 0).any() or not len(rows):
-            raise ValueError(f"Not all of {genes!r} are genes of this fit.")
-    n_columns = min(len(rows), 3)
-    n_rows = -(-len(rows) // n_columns)
-    figure, axes = panels(n_rows, n_columns, 3.2 * n_columns + 0.3, 2.3 * n_rows + 0.4)
-    label = f"filled, with its {result['imputed'].attrs['ci_prob']:.0%} interval"
-    for axis, row in zip(axes, rows, strict=False):
-        gappiest = np.argsort(-np.bincount(design.series, gaps[row]), kind="stable")
-        for colour, code in zip(COLOURS, np.sort(gappiest[:_MOST_SUBJECTS]), strict=False):
-            at = design.series_columns[code]
-            times, filled = design.times[at], gaps[row, at]
-            line = estimate, lower, upper = _interval(result["imputed"], row, at)
-            if "denoised" in result.children:
-                line = _interval(result["denoised"], row, at)
-                axis.fill_between(times, *line[1:], color=colour, alpha=0.18, linewidth=0)
-            axis.plot(times, line[0], color=colour, linewidth=1, alpha=0.7)
-            axis.plot(times[~filled], estimate[~filled], "o", c=colour, ms=3.5, label="observed")
-            mark = ORANGE if len(gappiest) == 1 else colour
-            axis.vlines(times[filled], lower[filled], upper[filled], mark)
-            axis.plot(times[filled], estimate[filled], "o", c=mark, mfc="white", ms=5, label=label)
-        axis.set_title(plain(course.genes[row]), fontsize=10)
-        axis.set_xlabel(time_label(result.attrs))
-    for axis in axes[len(rows) :]:
-        axis.set_visible(False)
-    handles, labels = axes[0].get_legend_handles_labels()
-    figure.legend(handles[:2], labels[:2], loc="outside upper right", ncols=2, frameon=False)
-    return figure
-
-
-def _interval(group: Any, row: int, columns: Any) -> list[Any]:
-    return [group[name].values[row, columns] for name in ("estimate", "lower", "upper")]
+_MOST_BANDS, _MOST_GROUPS = 150, 30
 
 
 def missingness(data: Data) -> Figure:
@@ -116,7 +44,7 @@ def missingness(data: Data) -> Figure:
     bands = np.array([band.mean(axis=0) for band in np.split(gaps, starts[1:])])
     figure, (axis,) = panels(1, 1, 9, 3.4)
     style = {"aspect": "auto", "origin": "lower", "interpolation": "nearest", "vmin": 0}
-    image = axis.imshow(100 * bands, "Oranges", **style)
+    image = axis.imshow(100 * bands, "Oranges", vmax=max(100 * bands.max(), 1), **style)
     figure.colorbar(image, label="% missing")
     axis.set_yticks([0, len(bands) - 1], ["lowest", "highest"])
     axis.set_ylabel("genes, by mean value")

@@ -19,6 +19,8 @@ _SET_ASIDE = {
     "unused_descriptions": "Not in the design",
     "absent_arrays": "Only in the sheet",
 }
+READING = {"Read", "Times", "Conditions", "Subjects", "Annotations", "Layout", "Taken as missing"}
+READING |= set(_SET_ASIDE.values())
 
 
 def summary(result: Result | xr.DataArray) -> str:

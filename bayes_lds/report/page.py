@@ -19,11 +19,9 @@ from bayes_lds.evaluate.self_check import beside_baselines, check_table
 from bayes_lds.evaluate.suspect import suspects, worst_cells
 from bayes_lds.io.atomic import atomically
 from bayes_lds.io.results import Result, as_result, observed_course
-from bayes_lds.mixture.model import MOST_ARRAYS
 from bayes_lds.report import facts, methods
 from bayes_lds.verbs.tables import Reopened
 
-_READING = ("Read", "Times", "Conditions", "Annotations", "Not used", "Taken as missing")
 _SHORTFALL = 0.05  # in coverage, beyond which the reader is warned
 _TRUST = "How far can I trust it?"
 _WRONG = "What looks wrong?"
@@ -78,8 +76,10 @@ def write_report(
 
 
 def _opening(all_facts: dict[str, str]) -> tuple[Section, Section]:
-    read = {label: text for label, text in all_facts.items() if label in _READING}
-    done = {label: text for label, text in all_facts.items() if label not in (*_READING, "Note")}
+    read = {label: text for label, text in all_facts.items() if label in facts.READING}
+    done = {
+        label: text for label, text in all_facts.items() if label not in (*facts.READING, "Note")
+    }
     return Section("What was read", read), Section("What was done", done)
 
 
@@ -89,6 +89,8 @@ def _imputation(result: xr.DataTree) -> list[Section]:
     if "chance" in result.children.get("detection", {}):
         caption = "The chance that a value is detected, and where each array's limit lies."
         done.figures[caption] = plots.detection(result)
+    if "periods" in result.children:
+        done.figures["The evidence for each period."] = plots.periods(result)
     done.figures["Some lively genes, with their gaps filled."] = plots.profiles(result)
     if "absent" in result["imputed"] and result["imputed/absent"].any():
         caption = "Some genes that are absent for a while, or from a condition."
@@ -136,8 +138,6 @@ def _most_clearly_absent(result: xr.DataTree) -> np.ndarray:
 
 def _suspects(result: xr.DataTree) -> Section:
     section = Section(_WRONG)
-    if result["imputed"].sizes["array"] > MOST_ARRAYS:
-        return Section(_WRONG, texts=[f"Only tables of up to {MOST_ARRAYS} arrays are checked."])
     flags = suspects(result)
     arrays, cells = flags["arrays"].to_dataset(), worst_cells(flags)
     odd = ", ".join(map(str, arrays["array"].values[arrays["suspect"].values]))

@@ -19,11 +19,11 @@ from bayes_lds.verbs.tables import Table
 SUMMARIES = ("estimate", "sd", "lower", "upper")
 
 
-def predictions(fit: Fit, table: Table, ci_prob: float, denoise: bool = False) -> Findings:
+def predictions(fit: Fit, table: Table, ci_prob: float) -> Findings:
     """The groups that describe cells and genes."""
     course, attrs = table.original, {"ci_prob": ci_prob, "scale": str(table.scale)}
     missing = fit.course.gaps
-    cells, n_unfilled = _summaries(fit, fit.predict, missing, table, ci_prob)
+    cells, n_unfilled = summaries(fit, fit.predict, missing, table, ci_prob)
     counts = count_gaps(missing, n_unfilled) | {"n_arrays": missing.shape[1]}
     cells |= {
         name: (DIMS, each)
@@ -32,16 +32,13 @@ def predictions(fit: Fit, table: Table, ci_prob: float, denoise: bool = False) -
         ).items()
     }
     groups = {"imputed": xr.Dataset(cells, course.coords(), attrs | counts)}
-    if denoise:
-        profiles = _summaries(fit, fit.denoise, np.ones_like(missing), table, ci_prob)[0]
-        groups["denoised"] = xr.Dataset(profiles, course.coords(), attrs)
     if parameters := fit.gene_parameters():
         by_gene = {name: ("gene", values) for name, values in parameters.items()}
         groups["genes"] = xr.Dataset(by_gene, {"gene": course.genes})
     return Findings(groups)
 
 
-def _summaries(
+def summaries(
     fit: Fit, predictor: Predictor, wanted: Bools, table: Table, ci_prob: float
 ) -> tuple[dict[str, Any], int]:
     """Predictions at the wanted cells, and how many got none. Other cells come back exactly."""

@@ -5,17 +5,16 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.model import Model, as_model
 from bayes_lds.core.notes import convergence
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability
 from bayes_lds.io.reading import Data
-from bayes_lds.lds.catalogue import LocalLevel
-from bayes_lds.mixture.model import MOST_ARRAYS, ProfileMixture
+from bayes_lds.mixture.model import ProfileMixture
 from bayes_lds.verbs.building import finish, predictions, provenance
-from bayes_lds.verbs.tables import Table, TableOptions, read_course
+from bayes_lds.verbs.profiles import noise_free
+from bayes_lds.verbs.tables import Restorer, Table, TableOptions, read_course
 
 
 def impute(
@@ -41,7 +40,8 @@ def impute(
     scale
         ``"auto"`` models unlogged values on a log scale, unless the model gives a variance.
     denoise
-        Also estimate the noise-free profile at every cell, as the group ``denoised``.
+        Also estimate each condition's noise-free profile, as the group ``profiles``, and each
+        subject's own curve at every cell, as the group ``denoised``.
     seed
         Fixes the draws in the ``posterior`` group. Estimates and intervals are not random.
     gaps
@@ -70,26 +70,23 @@ def impute(
     array([[1., 2., 4.]])
     """
     ci_prob, seed, course = probability(ci_prob), fix_seed(seed), read_course(data, options)
-    model, notes = default_model(course) if model is None else (as_model(model), [])
+    model, notes = ProfileMixture() if model is None else as_model(model), []
     table = Table.prepare(course, scale, options, model)
     lens = table.see(model)
     fit = lens.wrap(model.fit(lens.course))
-    found = predictions(fit, table, ci_prob, denoise)
+    found = predictions(fit, table, ci_prob)
     counts = found.groups["imputed"].attrs
     if unfilled := counts["n_unfilled"] - counts["n_empty_genes"] * counts["n_arrays"]:
         notes.append(
-            f"{unfilled:,} cells stayed empty: this model cannot fill a subject that has no "
-            "values for a gene."
+            f"{unfilled:,} cells stayed empty: this model cannot fill a subject or a condition "
+            "that has no values for a gene."
         )
     if not model.fixes_scale:
         notes += table.notes()
     found |= Findings(fit.groups(np.random.default_rng(seed)), notes=notes)
-    return finish(found | provenance(model, table, lens, seed) | convergence(fit.converged))
-
-
-def default_model(course: TimeCourse) -> tuple[Model, list[str]]:
-    """And a note, if it is not the usual one."""
-    if len(course.design) <= MOST_ARRAYS:
-        return ProfileMixture(), []
-    model = LocalLevel(pooling="partial")
-    return model, [f"ProfileMixture takes up to {MOST_ARRAYS} arrays, so {model} was used."]
+    found |= provenance(model, table, lens, seed) | convergence(fit.converged)
+    found |= fit.checks() or Findings()
+    if denoise:
+        restorer = Restorer.of(model, found.groups)
+        found |= noise_free(table, ci_prob, restorer, None if model.has_profiles else fit)
+    return finish(found)

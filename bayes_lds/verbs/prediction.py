@@ -21,9 +21,10 @@ from bayes_lds.io.reading import Data, InputOptions, as_course, is_bare
 from bayes_lds.io.results import Result
 from bayes_lds.io.units import convert_times
 from bayes_lds.verbs.building import SUMMARIES, count_gaps, finish, predictions
+from bayes_lds.verbs.profiles import noise_free
 from bayes_lds.verbs.tables import Reopened, Table
 
-_LEARNED = ("posterior", "fitted", "observation", "detection", "arrays")
+_LEARNED = ("posterior", "fitted", "observation", "detection", "arrays", "periods")
 
 
 def predict(
@@ -97,10 +98,13 @@ def _predict(
         outside = (course.values < scale.floor) | (course.values > scale.ceiling)
         if outside.any() and scale.name in ("linear", "log2"):
             scale = replace(scale, floor=-np.inf, ceiling=np.inf)
-    if times is not None:
-        course, reported = _with_times(course, _on_clock(times, reopened.table.original))
+    clock = None if times is None else _on_clock(times, reopened.table.original)
+    if clock is not None:
+        course, reported = _with_times(course, clock)
     table = Table.on(course, scale, observer)
-    groups = predictions(reopened.restore(table), table, ci_prob, denoise).groups
+    groups = predictions(reopened.restore(table), table, ci_prob).groups
+    if denoise:
+        groups |= noise_free(table, ci_prob, reopened.restorer(table), None, clock).groups
     if times is not None:
         groups = {n: each.isel(array=reported, missing_dims="ignore") for n, each in groups.items()}
         imputed = groups["imputed"]

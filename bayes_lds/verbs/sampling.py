@@ -17,7 +17,8 @@ from bayes_lds.io.reading import Data
 from bayes_lds.lds.catalogue import LocalLevel
 from bayes_lds.observation.lens import Lens
 from bayes_lds.verbs.building import finish, predictions, provenance
-from bayes_lds.verbs.tables import Table, TableOptions, read_course
+from bayes_lds.verbs.profiles import noise_free
+from bayes_lds.verbs.tables import Restorer, Table, TableOptions, read_course
 
 MOST_STORED = 500_000_000  # draws x genes: 4 GB for each stored variable
 _REPLICATE_CELLS = 8_000_000
@@ -94,12 +95,17 @@ def sample(
     lens = table.see(model)
     posterior = model.sample(lens.course, sampling)
     found = posterior.findings | Findings(_arviz_groups(posterior, table, lens, sampling))
-    found |= predictions(lens.wrap(posterior.fit), table, sampling.ci_prob, denoise)
+    found |= predictions(fit := lens.wrap(posterior.fit), table, sampling.ci_prob)
     problems = diagnostics.problems(found.groups["posterior"], found.groups.get("sample_stats"))
     notes = [] if model.fixes_scale else table.notes()
     groups = posterior.fit.groups(np.random.default_rng(sampling.seed))
     found |= Findings(groups, {"converged": int(not problems)}, problems + notes)
-    return finish(provenance(model, table, lens, sampling.seed) | found)
+    found = provenance(model, table, lens, sampling.seed) | found
+    found |= fit.checks() or Findings()
+    if denoise:
+        restorer = Restorer.of(model, found.groups)
+        found |= noise_free(table, sampling.ci_prob, restorer, fit)
+    return finish(found)
 
 
 def _arviz_groups(

@@ -1,5 +1,6 @@
 """A table on both of its scales: prepared from a user's data, or reopened from a result."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -97,6 +98,22 @@ class Table(NamedTuple):
         return [] if self.observer.counts else table_notes(self.original.values)
 
 
+class Restorer(NamedTuple):
+    """What a result holds of its fit, to be applied to a table."""
+
+    model: Model
+    fitted: xr.Dataset
+    observation: xr.Dataset
+
+    @classmethod
+    def of(cls, model: Model, groups: Mapping[str, xr.Dataset]) -> Self:
+        return cls(model, *(groups.get(name, xr.Dataset()) for name in ("fitted", "observation")))
+
+    def apply(self, table: Table) -> tuple[Lens, Fit]:
+        lens = table.observer.restore(self.observation, table.modelled)
+        return lens, self.model.restore(self.fitted, lens.course)
+
+
 class Reopened(NamedTuple):
     result: xr.DataTree
     model: Model
@@ -121,11 +138,13 @@ class Reopened(NamedTuple):
         return lens.wrap(latent)
 
     def restore_apart(self, other: Table | None = None) -> tuple[Lens, Fit]:
-        fitted, stored = _group(self.result, "fitted"), _group(self.result, "observation")
+        return self.restorer(other).apply(other or self.table)
+
+    def restorer(self, other: Table | None = None) -> Restorer:
+        fitted = _group(self.result, "fitted")
         for table in filter(None, [self.table, other]):
             fitted = with_genes_from(fitted, table.modelled)
-        lens = self.table.observer.restore(stored, (other or self.table).modelled)
-        return lens, self.model.restore(fitted, lens.course)
+        return Restorer(self.model, fitted, _group(self.result, "observation"))
 
 
 def _group(result: xr.DataTree, name: str) -> xr.Dataset:

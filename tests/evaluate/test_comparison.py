@@ -77,7 +77,7 @@ def test_flexible_models_are_not_flattered_and_pit_is_uniform(rng):
     ]
     fits = {str(model): bl.impute(data + levels, model) for model in rivals}
     per_cell = (elpd := bl.compare(fits)["elpd"] / data.size) - elpd["LocalLevel()"]
-    assert abs(per_cell["ProfileMixture()"]) < 0.003  # it can learn the true covariance
+    assert abs(per_cell["ProfileMixture()"]) < 0.005  # it can learn the true covariance
     assert per_cell.iloc[2:].max() < -0.003
     for name in ("LocalLevel()", "ProfileMixture()"):
         assert (

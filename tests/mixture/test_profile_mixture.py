@@ -169,11 +169,9 @@ def test_a_falling_evidence_is_not_convergence(truth, monkeypatch, rng):
     assert not bl.impute(with_gaps(truth[:40], 0.1, rng)).attrs["converged"]
 
 
-def test_very_long_series_go_to_the_kalman_smoother(rng):
-    y = rng.normal(size=(2, 601))
-    assert "LocalLevel" in bl.impute(y).attrs["notes"]
-    with pytest.raises(ValueError, match="up to 600 arrays"):
-        bl.impute(y, bl.ProfileMixture())
+def test_two_very_long_series_are_filled(rng):
+    truth = np.sin(np.arange(601) / [[9], [15]]) + rng.normal(0, 0.1, (2, 601))
+    assert rmse(bl.impute(with_gaps(truth, 0.1, rng)), truth) < 0.14
 
 
 @pytest.mark.parametrize("reference", ["first time", "control", "control at first"])

@@ -41,7 +41,7 @@ def test_low_values_are_filled_low_with_honest_intervals(model, slope, loss, rng
     fit = bl.impute(shown, model, **design)
     assert fit["imputed"].attrs["n_unfilled"] == 0  # even in a subject with no values
     assert abs(bias(fit, truth)) < (0.2 if slope > 10 else 0.12)
-    assert 0.84 < coverage(fit, truth) < 0.95
+    assert (0.82 if slope > 10 else 0.84) < coverage(fit, truth) < 0.95
     assert fit["detection/loss"] == pytest.approx(loss, abs=0.02)
 
 

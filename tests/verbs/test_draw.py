@@ -53,7 +53,8 @@ def test_an_unseeded_run_can_be_repeated(table):
 
 
 def test_arviz_summarises_the_learned_parameters(table):
-    assert list(az.summary(bl.impute(table, bl.LocalLevel(), seed=0)).index) == ["q", "r"]
+    names = az.summary(bl.impute(table, bl.LocalLevel(), seed=0)).index
+    assert list(names) == ["q", "r", "subject_variance", "subject_ratio"]
     assert "posterior" not in bl.impute(table, MODELS[0]).children
 
 

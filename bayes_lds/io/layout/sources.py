@@ -22,6 +22,7 @@ from bayes_lds.io.layout.long import long_layout, read_long
 from bayes_lds.io.layout.source import Source, Stated, as_index
 from bayes_lds.io.layout.transposed import read_transposed
 from bayes_lds.io.layout.wide import read_wide, refuse_times_as_rows
+from bayes_lds.io.tokens import has_time
 from bayes_lds.io.words import option, role_of, show
 
 _DESIGN = ("time", "subject", "condition")
@@ -113,6 +114,7 @@ def _from_frame(frame: pd.DataFrame, stated: Stated) -> Source:
     limits.check_shape(*frame.shape[:: -1 if stated.transpose else 1])
     named = [header for header in frame.columns if isinstance(header, str)]
     has_text = any(each.kind not in "iuf" for each in frame.dtypes)
+    has_text &= not (len(named) == frame.shape[1] and all(map(has_time, named)))  # only marks
     labelled = (
         any(is_label(h) or role_of(h) for h in named)
         or statistics(named)

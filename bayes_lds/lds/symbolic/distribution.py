@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from bayes_lds.core.scale import COUNTS
 from bayes_lds.io.reading import Data, InputOptions, as_course, keeping_zeros
 from bayes_lds.lds.dynamics import Dynamics
-from bayes_lds.lds.kalman import replicate, rows_of
+from bayes_lds.lds.kalman import replicate, rows_of, series_of
 from bayes_lds.lds.state_space import Matrix, StateSpace
 from bayes_lds.lds.symbolic.ops import LogLikelihood
 from bayes_lds.lds.system import System
@@ -42,6 +42,8 @@ def Profiles(
         Such as ``LocalLevel()`` or ``LocalLevel() + Oscillator(period=24)``.
     parameters
         A tensor for each parameter that ``dynamics`` leaves out: a scalar, or one value per gene.
+        Add ``subject_variance`` and ``subject_ratio`` for subjects that share their condition's
+        profile. The density is then given each condition's first value.
     observed
         Genes x arrays, in any form that :func:`read` takes. It is used as it is, with no change of
         scale.
@@ -74,7 +76,13 @@ def Profiles(
     observer = Observer.of(course, gaps, counts or size_factors is not None, size_factors)
     table = course.with_values(COUNTS.forward(course.values)) if observer.counts else course
     course = observer.see(table, dynamics).course
-    space, values = StateSpace(dynamics, course.design), np.array(course.values)
+    named = {
+        n
+        for n, each in dynamics.subject_parameters.items()
+        if each is not None or n in (parameters or {})
+    }
+    nested = bool(named) or dynamics.replicates == "shared"
+    space, values = StateSpace(dynamics, course.design, nested), np.array(course.values)
     batch = _check_shapes(parameters or {}, space, len(values))
     model = pm.modelcontext(None)
     for dim, labels in zip(dims or (), (course.genes, course.arrays), strict=False):
@@ -84,14 +92,15 @@ def Profiles(
     def logp(value: Any, mean: Any, *matrices: Any) -> Any:
         if course.sites is None:
             return log_likelihood(space, value - mean, list(matrices))
-        sites, extra = np.hsplit(rows_of(course), 2)
+        sites, extra = np.hsplit(rows_of(course, space.schedule), 2)
         moved = pt.switch(course.gaps, 0, value) + (sites - np.nan_to_num(values))
         return log_likelihood(space, pt.concatenate([moved - mean, extra], axis=1), list(matrices))
 
     def random(mean: Any, *matrices: Any, rng: np.random.Generator, size: Any) -> Any:
         dense = (np.array(each, float, order="C") for each in matrices)
         system = System._make([*dense, dynamics.observe])
-        return mean + replicate(values - mean, course.first_values(), space.schedule, system, rng)
+        first = course.first_values(series_of(space.schedule))
+        return mean + replicate(values - mean, first, space.schedule, system, rng)
 
     return pm.CustomDist(
         name,
@@ -107,12 +116,12 @@ def Profiles(
 
 def log_likelihood(space: StateSpace, values: Any, matrices: list[Any]) -> Any:
     """(gene,) from a tensor of values with NaN at the gaps."""
-    return LogLikelihood(space.model.observe)(values, *space.schedule, *matrices)[0]
+    return LogLikelihood(space.model.observe, space.nested)(values, *space.schedule, *matrices)[0]
 
 
 def step_matrices(space: StateSpace, parameters: dict[str, Any], batch: int) -> list[Any]:
     """The system's four arrays as tensors."""
-    named = space.model.parameters | {n: pt.as_tensor(each) for n, each in parameters.items()}
+    named = space.parameters | {n: pt.as_tensor(each) for n, each in parameters.items()}
     transition, process, initial = space.matrices(named)
     d = len(transition)
 

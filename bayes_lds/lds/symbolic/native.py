@@ -16,19 +16,20 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from bayes_lds._numerics.compiled import cached
 from bayes_lds.lds.kernels import Outputs, buffer_size, run
+from bayes_lds.lds.nested import run as run_nested
 from bayes_lds.lds.system import Schedule, System
 
 _FLOATS, _INTS = types.CPointer(types.float64), types.CPointer(types.intp)
-_SIGNATURE = types.void(*[_INTS] * 4, *[_FLOATS] * 13)
+_SIGNATURE = types.void(*[_INTS] * 5, *[_FLOATS] * 13)
 
 
 @functools.cache
-def _engine(d: int) -> tuple[Any, Any]:
+def _engine(d: int, nested: bool) -> tuple[Any, Any]:
     """The compiled function, which must be kept alive, and the symbol by which to call it."""
 
     @functools.partial(cached, functools.partial(numba.cfunc, _SIGNATURE))
     def engine(  # type: ignore[no-untyped-def]
-        sizes, columns, kinds, starts, values, a, q, p, r, h, terms, errors, variances,
+        sizes, columns, kinds, starts, subjects, values, a, q, p, r, h, terms, errors, variances,
         da, dq, dp, dr,
     ):  # fmt: skip
         rows, width, steps, series, batch, n_kinds, n_errors, n = to_fixed_tuple(
@@ -36,7 +37,10 @@ def _engine(d: int) -> tuple[Any, Any]:
         )
         observe, cells = to_fixed_tuple(carray(h, d), d), (n_errors, width)
         schedule = Schedule(
-            carray(columns, steps), carray(kinds, steps), carray(starts, series + 1)
+            carray(columns, steps),
+            carray(kinds, steps),
+            carray(starts, series + 1),
+            carray(subjects, steps * nested),
         )
 
         def system_at(a, q, p, r, n):  # type: ignore[no-untyped-def]
@@ -47,16 +51,20 @@ def _engine(d: int) -> tuple[Any, Any]:
         system, adjoint = system_at(a, q, p, r, batch), system_at(da, dq, dp, dr, n)
         moments = carray(errors, cells), carray(variances, cells)
         out = Outputs(carray(terms, rows), moments[0], moments[1], adjoint, True)
-        buffer = np.empty(buffer_size(schedule, system, n > 0))
-        run(carray(values, (rows, width)), np.arange(rows), schedule, system, out, buffer)
+        table = carray(values, (rows, width))
+        if nested:  # a constant, so only one of them is compiled
+            run_nested(table, np.arange(rows), schedule, system, out)
+        else:
+            buffer = np.empty(buffer_size(schedule, system, n > 0))
+            run(table, np.arange(rows), schedule, system, out, buffer)
 
-    name = f"bayes_lds_kalman_{d}"
+    name = f"bayes_lds_kalman_{d}_{nested}"
     llvmlite.binding.add_symbol(name, engine.address)
     return engine, types.ExternalFunction(name, _SIGNATURE)
 
 
 class Bodies(NamedTuple):
-    """Their inputs end in the values, the schedule's three arrays and the system's four."""
+    """Their inputs end in the values, the schedule's four arrays and the system's four."""
 
     log_likelihood: Callable[..., Any]
     pullback: Callable[..., Any]
@@ -64,21 +72,25 @@ class Bodies(NamedTuple):
 
 
 @functools.cache
-def bodies(observe: tuple[float, ...]) -> Bodies:
-    symbol, d, dense = _engine(len(observe))[1], len(observe), np.ascontiguousarray
+def bodies(observe: tuple[float, ...], nested: bool) -> Bodies:
+    symbol, d, dense = _engine(len(observe), nested)[1], len(observe), np.ascontiguousarray
 
     @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    def call(differentiate, values, columns, kinds, starts, a, q, p, r):  # type: ignore[no-untyped-def]
+    def call(differentiate, values, columns, kinds, starts, subjects, a, q, p, r):  # type: ignore[no-untyped-def]
         (rows, width), (batch, n_kinds) = values.shape, a.shape[:2]
         n, cells = batch * differentiate, (rows * (not differentiate), width)
         sizes = np.array((rows, width, len(columns), len(starts) - 1, batch, n_kinds, cells[0], n))
-        schedule, stack = (dense(columns), dense(kinds), dense(starts)), (n, n_kinds, d, d)
+        schedule, stack = (
+            (dense(columns), dense(kinds), dense(starts), dense(subjects)),
+            (n, n_kinds, d, d),
+        )
         ins = (*schedule, dense(values), dense(a), dense(q), dense(p), dense(r), np.array(observe))
         adjoint = np.zeros(stack), np.zeros(stack), np.zeros((n, d, d)), np.zeros(n)
         outs = (np.zeros(rows), np.zeros(cells), np.zeros(cells), *adjoint)
         symbol(
             sizes.ctypes, ins[0].ctypes, ins[1].ctypes, ins[2].ctypes, ins[3].ctypes, ins[4].ctypes,
-            ins[5].ctypes, ins[6].ctypes, ins[7].ctypes, ins[8].ctypes, outs[0].ctypes,
+            ins[5].ctypes, ins[6].ctypes, ins[7].ctypes, ins[8].ctypes, ins[9].ctypes,
+            outs[0].ctypes,
             outs[1].ctypes, outs[2].ctypes, outs[3].ctypes, outs[4].ctypes, outs[5].ctypes,
             outs[6].ctypes,
         )  # fmt: skip

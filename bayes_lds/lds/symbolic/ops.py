@@ -20,16 +20,16 @@ def _loosely(variable: Any) -> Any:
 
 
 class _EngineOp(Op):
-    """Inputs end in: values, the schedule's three arrays, and the system's four."""
+    """Inputs end in: values, the schedule's four arrays, and the system's four."""
 
-    __props__ = ("observe",)
+    __props__ = ("observe", "nested")
     body: str  # its name among native.Bodies
 
-    def __init__(self, observe: tuple[float, ...]) -> None:
-        self.observe = observe
+    def __init__(self, observe: tuple[float, ...], nested: bool) -> None:
+        self.observe, self.nested = observe, nested
 
     def perform(self, node: Any, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        results = _callable(self.observe, self.body)(*inputs)
+        results = _callable(self.observe, self.nested, self.body)(*inputs)
         for output, value in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
             output[0] = value
 
@@ -41,21 +41,21 @@ class LogLikelihood(_EngineOp):
 
     def make_node(self, *inputs: Any) -> Apply:
         tensors = [pt.as_tensor(each) for each in inputs]
-        return Apply(self, tensors, [pt.dvector(), *map(_loosely, tensors[4:])])
+        return Apply(self, tensors, [pt.dvector(), *map(_loosely, tensors[5:])])
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
         shapes = arguments[-1]
-        return [shapes[0][:1], *shapes[4:]]
+        return [shapes[0][:1], *shapes[5:]]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         if not all(isinstance(each.type, DisconnectedType) for each in cotangents[1:]):
             return [grad_not_implemented(self, at, each) for at, each in enumerate(inputs)]
-        by_system = Pullback(self.observe)(cotangents[0], *outputs[1:], *inputs)
-        by_values = cotangents[0][:, None] * ValueSlope(self.observe)(*inputs)
-        return [by_values, *(disconnected_type() for _ in range(3)), *by_system]
+        by_system = Pullback(self.observe, self.nested)(cotangents[0], *outputs[1:], *inputs)
+        by_values = cotangents[0][:, None] * ValueSlope(self.observe, self.nested)(*inputs)
+        return [by_values, *(disconnected_type() for _ in range(4)), *by_system]
 
     def connection_pattern(self, node: Any) -> list[list[bool]]:
-        return [[at not in (1, 2, 3)] * 5 for at in range(8)]
+        return [[at not in (1, 2, 3, 4)] * 5 for at in range(9)]
 
 
 class Pullback(_EngineOp):
@@ -86,10 +86,12 @@ class ValueSlope(_EngineOp):
 @register_funcify_and_cache_key(_EngineOp)
 def _to_numba(op: _EngineOp, node: Any, **_: Any) -> tuple[Callable[..., Any], str]:
     # PyTensor caches whole compiled graphs, which must not outlive the engine inside them.
-    key = hashlib.sha256(f"{op.body}{op.observe}{source_digest(__name__)}".encode()).hexdigest()
-    return numba_njit(getattr(bodies(op.observe), op.body), fastmath=False), key
+    key = hashlib.sha256(
+        f"{op.body}{op.observe}{op.nested}{source_digest(__name__)}".encode()
+    ).hexdigest()
+    return numba_njit(getattr(bodies(op.observe, op.nested), op.body), fastmath=False), key
 
 
 @functools.cache
-def _callable(observe: tuple[float, ...], body: str) -> Callable[..., Any]:
-    return numba.njit(getattr(bodies(observe), body))
+def _callable(observe: tuple[float, ...], nested: bool, body: str) -> Callable[..., Any]:
+    return numba.njit(getattr(bodies(observe, nested), body))
