@@ -58,9 +58,9 @@ class Basis(NamedTuple):
 
     def with_levels(self, levels: Floats) -> Self:
         """And a last component for these (level, array) unknown levels, if there are any."""
-        more: tuple[Any, ...]
         more = [levels.T @ levels], [1], [self.families.max() + 1], [Part.PROFILE], [False]
-        return type(self)(*(np.concatenate([self[k], each]) for k, each in enumerate(more)))
+        pairs: Any = zip(self, more, strict=True)
+        return type(self)(*(np.concatenate(pair) for pair in pairs))
 
 
 def mean_of(n_subjects: float) -> str:

@@ -126,7 +126,7 @@ class Mixture:
         middle = len(rows) // 2 if alone and 4 * rows.values.size > SERIAL_CELLS else 0
         parts = map_threads(of, [slice(middle, len(rows)), slice(0, middle)][: 1 + bool(middle)])
         products, evidence = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
-        return Expectation(products, shares.sum(axis=0)[:n], weights[:, :n], evidence)
+        return Expectation(products, shares.sum(axis=0)[:n], weights[:, :n], float(evidence))
 
     def predict(self, rows: Rows, contribution: Floats) -> tuple[Floats, Floats]:
         """Gaps' moments (3, row, array), and the shares and variance factors (2, row, class).
