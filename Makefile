@@ -18,7 +18,7 @@ lint: $(UV)
 
 # make figures QUICK=1 is a small trial run, which writes only to folders named quick.
 figures: $(UV)
-	for study in phong_singh mispca_studies accuracy ablation denoising low_values observation multiple_imputation; do \
+	for study in phong_singh mispca_studies accuracy ablation denoising low_values observation multiple_imputation screening; do \
 	    QUICK=$(QUICK) $(RUN) python experiments/$$study.py || exit 1; done
 	QUICK=$(QUICK) $(RUN) python paper_figs/draw.py
 
@@ -27,6 +27,7 @@ benchmark: $(UV)
 	for study in kalman_speed mixture_speed alignment_speed file_speed sweep; do \
 	    $(RUN) --group peers python experiments/$$study.py || exit 1; done
 	$(RUN) python experiments/observation.py speed
+	$(RUN) python experiments/screening.py speed
 	$(UV) venv --quiet --allow-existing .peer
 	$(UV) pip install --quiet --compile-bytecode --python .peer pymc-extras nutpie
 	$(RUN) python experiments/bayes_speed.py .peer/bin/python

@@ -27,8 +27,8 @@ from bayes_lds.lds.state_space import LogNormal
 from bayes_lds.mispca import theory
 from bayes_lds.mispca.model import MisPCA
 from bayes_lds.mixture.model import ProfileMixture
-from bayes_lds.report.facts import summary
-from bayes_lds.verbs import align, draw, impute, log_likelihood, predict, sample, simulate
+from bayes_lds.report.summary import summary
+from bayes_lds.verbs import align, draw, impute, log_likelihood, predict, sample, screen, simulate
 
 __version__ = LIBRARY_VERSION
 __all__ = [
@@ -67,6 +67,7 @@ __all__ = [
     "run_study",
     "sample",
     "save",
+    "screen",
     "self_check",
     "simulate",
     "summary",

@@ -1,8 +1,8 @@
 """Do downstream estimates stay honest after imputation?
 
-Six subjects a group are measured at six times, and 30% of the values are hidden. A tenth of the
-genes respond to the treatment. The estimands are a gene's control mean and its treated-against-
-control contrast at the last time. A second study estimates the correlation between two arrays.
+Six or three subjects a group are measured at six times, and 30% of the values are hidden. A tenth
+of the genes respond to the treatment. The estimand is a gene's treated-against-control contrast at
+the last time. A second study estimates the correlation between two arrays.
 """
 
 import numpy as np
@@ -11,28 +11,27 @@ from timing import QUICK, publish
 
 import bayes_lds as bl
 
-TIMES, SUBJECTS, EFFECT = np.array([0, 2, 4, 8, 12, 24.0]), 6, 1.5
+TIMES, EFFECT = np.array([0, 2, 4, 8, 12, 24.0]), 1.5
 
 
-def experiment(n_genes, rng):
-    shape = (n_genes, 2, SUBJECTS, len(TIMES))
+def experiment(n_genes, n_subjects, rng):
+    shape = (n_genes, 2, n_subjects, len(TIMES))
     shared = rng.normal(0, 0.4, (n_genes, 1, 1, len(TIMES))).cumsum(axis=-1)
     own = rng.normal(0, 0.15, shape).cumsum(axis=-1) + rng.normal(0, 0.3, (*shape[:3], 1))
     values = shared + rng.lognormal(0, 0.3, (n_genes, 1, 1, 1)) * (own + rng.normal(0, 0.3, shape))
     signs = rng.choice([-1, 0, 1], n_genes, p=[0.05, 0.9, 0.05])
     effects = EFFECT * signs * rng.uniform(0.5, 1.5, n_genes)
     values[:, 1] += effects[:, None, None] * (1 - np.exp(-TIMES / 6)) / (1 - np.exp(-4))
-    return values.reshape(n_genes, -1), shared[:, 0, 0, -1], effects
+    return values.reshape(n_genes, -1), effects
 
 
 def estimands(tables):
-    """Estimate, variance and degrees of freedom of each estimand."""
-    last = tables.reshape(*tables.shape[:-1], 2, SUBJECTS, -1)[..., -1]
-    means, variances = last.mean(axis=-1), last.var(axis=-1, ddof=1) / SUBJECTS
-    return [
-        (means[..., 0], variances[..., 0], SUBJECTS - 1),
-        (means[..., 1] - means[..., 0], variances.sum(axis=-1), 2 * SUBJECTS - 2),
-    ]
+    """Estimate, variance and degrees of freedom of the contrast."""
+    last = np.ma.masked_invalid(tables.reshape(*tables.shape[:-1], 2, -1, len(TIMES))[..., -1])
+    means, n = last.mean(axis=-1).filled(np.nan), last.count(axis=-1)
+    variances = (last.var(axis=-1, ddof=1) / n).filled(np.nan)
+    df = n.sum(axis=-1) - 2
+    return means[..., 1] - means[..., 0], variances.sum(axis=-1), df.max() if df.ndim > 1 else df
 
 
 def pooled(estimates, variances, df):
@@ -44,31 +43,39 @@ def p_values(estimate, variance, df, truth):
     return 2 * stats.t.sf(np.abs(estimate - truth) / np.sqrt(variance), df)
 
 
-def study(n_genes=20_000, seed=0):
+def study(n_genes, n_subjects, seed=0):
     rng = np.random.default_rng(seed)
-    complete, control_means, effects = experiment(n_genes, rng)
-    fit = bl.impute(
+    complete, effects = experiment(n_genes, n_subjects, rng)
+    data = bl.read(
         np.where(rng.random(complete.shape) < 0.3, np.nan, complete),
-        times=np.tile(TIMES, 2 * SUBJECTS),
-        subjects=np.arange(2 * SUBJECTS).repeat(len(TIMES)),
-        conditions=np.repeat(["control", "treated"], SUBJECTS * len(TIMES)),
+        times=np.tile(TIMES, 2 * n_subjects),
+        subjects=np.arange(2 * n_subjects).repeat(len(TIMES)),
+        conditions=np.repeat(["control", "treated"], n_subjects * len(TIMES)),
     )
+    fit = bl.impute(data)
     draws = bl.draw(fit, 20, seed=seed).values
     analyses = {
         "no gaps": estimands(complete),
+        "gaps dropped": estimands(data.values),
         "single imputation": estimands(fit["imputed"]["estimate"].values),
-        "20 imputations, pooled": [pooled(*each) for each in estimands(draws)],
+        "20 imputations, pooled": pooled(*estimands(draws)),
     }
-    for name, (mean, contrast) in analyses.items():
+    for name, contrast in analyses.items():
         about_truth = p_values(*contrast, effects)
+        known = ~np.isnan(about_truth)  # a gene with too few values left gets no answer
         yield {
+            "subjects": n_subjects,
             "analysis": name,
-            "group_mean_coverage_90": np.mean(p_values(*mean, control_means) > 0.1),
-            "coverage_90": np.mean(about_truth > 0.1),
-            "coverage_90_responders": np.mean(about_truth[effects != 0] > 0.1),
-            "false_positives_5": np.mean(about_truth[effects == 0] < 0.05),
-            "share_of_effect_kept": contrast[0] @ effects / (effects @ effects),
+            "coverage_90": np.mean(about_truth[known] > 0.1),
+            "false_positives_5": np.mean(about_truth[known & (effects == 0)] < 0.05),
+            "power_5": np.mean(p_values(*contrast, 0)[effects != 0] < 0.05),
+            "share_of_effect_kept": contrast[0][known]
+            @ effects[known]
+            / np.sum(effects[known] ** 2),
         }
+    below = bl.screen(data, "difference")["screened/p_value"].values < 0.05
+    rates = {"false_positives_5": below[effects == 0].mean(), "power_5": below[effects != 0].mean()}
+    yield {"subjects": n_subjects, "analysis": "screen, over all times"} | rates
 
 
 def correlation_study(n_tables=400, n_genes=200, seed=0):
@@ -96,7 +103,9 @@ def correlation_study(n_tables=400, n_genes=200, seed=0):
 
 
 if __name__ == "__main__":
-    pairs = zip(
-        study(2000 if QUICK else 20_000), correlation_study(20 if QUICK else 400), strict=True
+    publish(
+        "multiple_imputation", [row for n in (6, 3) for row in study(2000 if QUICK else 20_000, n)]
     )
-    publish("multiple_imputation", [row | {"correlation_coverage_90": c} for row, c in pairs])
+    names = ("no gaps", "single imputation", "20 imputations, pooled")
+    coverage = correlation_study(20 if QUICK else 400)
+    publish("multiple_imputation_correlation", {"analysis": names, "coverage_90": coverage})

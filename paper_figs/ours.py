@@ -72,6 +72,33 @@ def low_values():
     return figure
 
 
+def screening():
+    scores = table("screening").query("form != 'none'")
+    scores["task"] = (
+        scores["dataset"].str.split("_").str[-1] + ", " + scores["question"] + ", " + scores["form"]
+    )
+    tasks, (figure, (found, false)) = (
+        list(scores["task"].unique()),
+        panels(1, 2, 9, 5.2, sharey=True),
+    )
+    for at, (peer, rows) in enumerate(scores.groupby("peer", sort=False)):
+        style = {
+            "color": COLOURS[at],
+            "markersize": 4 if at else 7,
+            "label": peer.replace("_", " + "),
+        }
+        for axis, values in [(found, rows["found"]), (false, 100 * rows["false_share"])]:
+            axis.plot(values, -rows["task"].map(tasks.index), "osD^v<"[at], **style)
+    false.axvline(5, color=GREY, linestyle="--", linewidth=1)
+    found.set_yticks(-np.arange(len(tasks)), tasks)
+    found.set(xlabel="true calls at a stated 5% FDR, of about 450", xlim=(0, 450))
+    false.set_xlabel("calls that are false (%)")
+    figure.legend(
+        *found.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False
+    )
+    return figure
+
+
 def speed():
     kalman = table("kalman_speed").query("target > 1")
     gains = dict(
@@ -95,4 +122,4 @@ def speed():
     return figure
 
 
-FIGURES = [example, accuracy, low_values, speed]
+FIGURES = [example, accuracy, low_values, screening, speed]

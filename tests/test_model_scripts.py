@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 SCRIPTS = sorted((Path(__file__).parents[1] / "models").glob("*.py"))
+SCRIPTS = [each for each in SCRIPTS if each.stem != "one_gene_screened"]  # tested with the screen
 # The most that a posterior sd may be, over the truth: about 1.3 times what 300 genes give.
 WIDEST = {
     "autoregressive": {"q": 0.17, "timescale": 0.16, "r": 0.18},

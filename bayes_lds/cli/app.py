@@ -13,18 +13,19 @@ from bayes_lds.cli.check import check
 from bayes_lds.cli.console import errors
 from bayes_lds.cli.demo import demo
 from bayes_lds.cli.impute import draw, impute
+from bayes_lds.cli.screen import screen
 from bayes_lds.core.notes import ResultWarning
 from bayes_lds.io.results import LIBRARY_VERSION
 
 app = App(
     name="bayes-lds",
-    help="Fill the gaps in gene-expression time courses, with honest uncertainty.",
+    help="Fill the gaps in omics time courses, find the genes that respond, and align subjects.",
     version=LIBRARY_VERSION,
     default_parameter=Parameter(negative=()),
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )
-for command in (demo, impute, draw, check, align, sample, compare):
+for command in (demo, impute, screen, draw, check, align, sample, compare):
     app.command(command)
 
 

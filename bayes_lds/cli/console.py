@@ -57,6 +57,7 @@ def print_facts(facts: dict[str, str]) -> None:
 
 def print_table(frame: pd.DataFrame, title: str) -> None:
     table = Table(*map(str, [frame.index.name or "", *frame.columns]), title=title, box=SIMPLE)
+    table.columns[0].no_wrap = True
     for label, *cells in frame.itertuples():
         table.add_row(str(label), *map(_text, cells))
     console.print(table)

@@ -9,6 +9,7 @@ from bayes_lds import verbs
 from bayes_lds.cli.console import print_facts, progress_bars
 from bayes_lds.cli.options import Modelling, Output, Reading
 from bayes_lds.core.scale import ScaleOption
+from bayes_lds.interop.frames import to_frame
 from bayes_lds.io.atomic import check_writable
 from bayes_lds.io.results import as_result, save, template_of
 from bayes_lds.io.tables import table_suffix, write_tables
@@ -49,7 +50,8 @@ def impute(
     scale
         The scale on which to model the values.
     denoise
-        Also write the noise-free profiles, as OUT.denoised.tsv.
+        Also write each condition's noise-free profile with its band, as OUT.profiles.tsv, and each
+        subject's own curve, as OUT.denoised.tsv.
     seed
         Fixes the draws.
     """
@@ -57,7 +59,9 @@ def impute(
     if draws < 0:
         raise ValueError(f"--draws cannot be negative; got {draws}.")
     whole = output.suffix.lower() == ".nc"
-    extras = ["lower", "upper"] * intervals + ["denoised"] * denoise + _draw_names(draws)
+    extras = (
+        ["lower", "upper"] * intervals + ["denoised", "profiles"] * denoise + _draw_names(draws)
+    )
     paths = {"estimate": output} | ({} if whole else _beside(output, extras))
     reading, written = reading or Reading(), paths | ({"report": report} if report else {})
     check_writable(written.values(), [file, *reading.files()])
@@ -67,8 +71,12 @@ def impute(
             file, model, ci_prob=ci_prob, scale=scale, denoise=denoise, seed=seed, **options
         )
         tables = {name: result["imputed"][name] for name in ("estimate", "lower", "upper")}
-        if denoise:
+        if denoise and not whole:
             tables["denoised"] = result["denoised"]["estimate"]
+            if "profiles" in result.children:
+                tables["profiles"] = to_frame(result, "profiles")
+            else:
+                del paths["profiles"], written["profiles"]
         if draws:
             completed = verbs.draw(result, draws, seed=result.attrs["seed"])
             result["draws"] = xr.DataTree(completed.to_dataset(name="completed"))
@@ -128,7 +136,7 @@ def _beside(output: Path, names: list[str]) -> dict[str, Path]:
 
 
 def _older(
-    output: Path, written: dict[str, Path], kinds: str = "lower|upper|denoised|draw[0-9]+"
+    output: Path, written: dict[str, Path], kinds: str = "lower|upper|denoised|profiles|draw[0-9]+"
 ) -> dict[str, str]:
     """Side files of an earlier run, which would pass for this one's."""
     suffix = table_suffix(output)

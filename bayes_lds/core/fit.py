@@ -58,6 +58,10 @@ class Fit(ABC):
         """What ``predict`` would say of each of these observed cells, had it been a gap."""
         raise NotImplementedError("A model that sets has_leave_one_out must write this method.")
 
+    def log_evidence(self) -> tuple[Floats, Bools]:
+        """Each gene's log marginal likelihood, and the cells that it is conditional on."""
+        raise NotImplementedError("A model that sets has_evidence must write this method.")
+
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
         """Completed tables (draw, gene, array), whose gaps are drawn jointly."""
         raise ValueError("This model has no joint distribution of the gaps to draw from.")

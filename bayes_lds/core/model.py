@@ -43,6 +43,8 @@ class Model(ABC):
         Whether the restored fit can leave a cell out. Otherwise checks fit the model again.
     has_profiles
         Whether the restored fit can denoise at new times, which gives the group ``profiles``.
+    has_evidence
+        Whether the restored fit has ``log_evidence``, so that ``screen`` can compare it to another.
     takes
         ``"measurements"`` gets the table as it is. Otherwise the model describes latent values, and
         the library adds detection limits and counting noise. With ``"sites"`` the table carries
@@ -59,6 +61,7 @@ class Model(ABC):
     command_name: ClassVar[str | None] = None
     has_leave_one_out: ClassVar[bool] = False
     has_profiles: ClassVar[bool] = False
+    has_evidence: ClassVar[bool] = False
     takes: ClassVar[Literal["measurements", "sites", "estimates"]] = "measurements"
 
     def __init_subclass__(cls) -> None:

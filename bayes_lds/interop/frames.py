@@ -23,6 +23,8 @@ _LAYERS = {
 def to_frame(result: xr.DataTree | xr.DataArray, group: str | None = None) -> pd.DataFrame:
     """A row per cell, with its labels as columns; for an alignment, a row per delay.
 
+    For a result of :func:`screen` it is the ranked table of genes, the most probable first.
+
     Parameters
     ----------
     result
@@ -41,6 +43,8 @@ def to_frame(result: xr.DataTree | xr.DataArray, group: str | None = None) -> pd
     >>> bl.to_frame(bl.impute([1.0, None, 3.0]))["missing"].tolist()
     [False, True, False]
     """
+    if isinstance(result, xr.DataTree) and "screened" in result and group in (None, "screened"):
+        return _ranked(result)
     if isinstance(result, xr.DataArray):
         variables = result.to_dataset(name="value")
     else:
@@ -55,6 +59,19 @@ def to_frame(result: xr.DataTree | xr.DataArray, group: str | None = None) -> pd
     return pd.DataFrame(
         {n: each.variable.set_dims(sizes).values.ravel() for n, each in columns.items()}
     )
+
+
+def _ranked(result: xr.DataTree) -> pd.DataFrame:
+    screened = result["screened"].to_dataset()
+    order = ["gene", "called", *screened.data_vars, *screened.coords]
+    columns = {name: screened[name].values for name in order}
+    if "rhythms" in result.children:
+        rhythms = result["rhythms"].to_dataset()
+        for k, condition in enumerate(rhythms["condition"].values):
+            names = ["amplitude", "phase"] + ["change", "change_q_value"] * bool(k)
+            columns |= {f"{name}_{condition}": rhythms[name].values[:, k] for name in names}
+    ranks = np.lexsort((-columns["log_bayes_factor"], -columns["probability"], columns["q_value"]))
+    return pd.DataFrame(columns).iloc[ranks].reset_index(drop=True)
 
 
 def to_mice(

@@ -22,14 +22,13 @@ LIBRARY_VERSION = version("bayes-lds")
 type Result = xr.DataTree | str | os.PathLike[str]
 
 
-def stamp(model: Model, seed: int) -> dict[str, Any]:
+def stamp(model: Model | None, seed: int) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "library": "bayes_lds",
         "library_version": LIBRARY_VERSION,
-        "model": model.to_json(),
         "seed": seed,
-    }
+    } | ({"model": model.to_json()} if model else {})
 
 
 def save(result: xr.DataTree, path: str | os.PathLike[str]) -> None:

@@ -48,7 +48,7 @@ class Dynamics(Model):
     replicates
         With ``"shared"``, a condition has one level and path, and each subject deviates from them.
         With ``"separate"``, each subject has its own. ``"auto"`` is ``"shared"`` unless a path's
-        variance is given, ``r`` is 0, or a condition has over 60 times.
+        variance is given, ``r`` is 0, subjects were centred, or there are over 60 times.
     subject_variance, subject_ratio
         The variance of a subject's own level, and that of its own path over the condition's.
 
@@ -64,6 +64,7 @@ class Dynamics(Model):
     )
     has_leave_one_out: ClassVar[bool] = True
     has_profiles: ClassVar[bool] = True
+    has_evidence: ClassVar[bool] = True
     takes: ClassVar = "sites"
 
     r: float | None = None
@@ -210,9 +211,8 @@ class Dynamics(Model):
         return 1000 if self.pooling == "shared" else 500
 
     def is_blind_to(self, normalisation: Normalisation) -> bool:
-        # A flat level absorbs any centring, but subjects that were centred apart may share one.
-        apart = normalisation.groups.any() and self.replicates != "separate"
-        return not (normalisation.scaled or apart)
+        # A flat level absorbs any centring,
+        return not (normalisation.scaled or (normalisation.groups.any() and self._asks_to_share))
 
     def shares_profiles(self, fitted: xr.Dataset) -> bool:
         return bool(fitted.attrs.get("nested"))
@@ -257,7 +257,11 @@ class Dynamics(Model):
     def _on(self, course: TimeCourse, nested: bool | None = None) -> StateSpace:
         if self.r == 0:
             refuse_disagreeing_replicates(course)
-        return StateSpace(self, course.design, nested)
+        design = course.design
+        if nested is None and not self._asks_to_share and self.nests(design):
+            # Subjects that were centred one by one no longer have a level in common.
+            nested = len(set(course.normalisation.groups)) <= len(set(design.conditions))
+        return StateSpace(self, design, nested)
 
 
 @dataclass(frozen=True, kw_only=True)

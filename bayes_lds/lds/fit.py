@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 import xarray as xr
+from scipy.special import logsumexp
 
-from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.compiled import Bools, Floats, Ints
 from bayes_lds._numerics.gaussian import without
 from bayes_lds._numerics.parallel import map_chunks, scratch
 from bayes_lds._numerics.rows import ordinary_rows, row_moments, spread_sample, typical_variance
@@ -127,6 +128,21 @@ class KalmanFit(Fit):
             found[prefix.removesuffix("_")] = path[at]
         return found | {"constant": self.denoise(cells).mean - sum(found.values())}
 
+    def log_evidence(self) -> tuple[Floats, Bools]:
+        space, posterior, rows = self.space, self.posterior, np.arange(len(self._rows))
+        given = self.course.first_values(kalman.series_of(space.schedule))
+        if isinstance(posterior, Shared):
+            terms = space.at_points(self._rows, rows, posterior.points[:, None])
+            return logsumexp(terms, 0, posterior.weights[:, None]), given
+        population = posterior.population if isinstance(posterior, GeneDraws) else posterior
+
+        def of(chunk: slice) -> Floats:
+            points, masses = population.quadrature(space, self._rows, rows[chunk], fine=True)
+            priors = population.log_density(points.reshape(-1, len(space.free)))[0]
+            return logsumexp(masses + priors.reshape(masses.shape), 1)  # the 2 pi's cancel
+
+        return np.concatenate(map_chunks(of, len(rows), 50 * self._rows.shape[1])), given
+
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
         space, values = self.space, self._rows
         draws = np.repeat(self.course.values[None], n_draws, axis=0)
@@ -189,10 +205,23 @@ class KalmanFit(Fit):
     @cached_property
     def _shifts(self) -> Floats:
         """(2, array) the mean and variance of each offset. An unknown one is like the others."""
-        if self.offsets is None or np.isnan(self.offsets).all():
+        if self.offsets is None:
             return np.zeros((2, len(self.space.design)))
-        known = np.nan_to_num(self.offsets)
-        return np.array([known, np.isnan(self.offsets) * np.nanmean(self.offsets**2)])
+        return np.array(
+            [np.nan_to_num(self.offsets), np.isnan(self.offsets) * self._offset_variance]
+        )
+
+    @cached_property
+    def _offset_variance(self) -> float:
+        offsets = np.asarray(self.offsets)
+        points = self.space.design.points[~np.isnan(offsets)]
+        return float(np.nansum(offsets**2) / max(len(points) - len(set(points)), 1))
+
+    @cached_property
+    def _offset_doubt(self) -> float:
+        """The mean of a point's offsets is unknown, and is left in the profile."""
+        points = self.space.design.points[~np.isnan(np.asarray(self.offsets))]
+        return self._offset_variance * len(set(points)) / max(len(points), 1)
 
     @property
     def _per_gene(self) -> bool:
@@ -218,6 +247,8 @@ class KalmanFit(Fit):
         noise = system.measurement * noisy
         if noisy and self.offsets is not None:
             moments += self._shifts[:, None]
+        elif self.offsets is not None:
+            moments[1] += self._offset_doubt
         if n == 1:
             mean, variance = moments.reshape(2, -1).take(at.rows * values.shape[1] + at.columns, 1)
             return Normal(mean, np.sqrt(variance + (noise[at.rows] if self._per_gene else noise)))

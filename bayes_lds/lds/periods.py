@@ -13,6 +13,7 @@ from bayes_lds.lds.state_space import Prior, StateSpace
 
 _GENES, _PERIODS, _MOST_CELLS, _MOST_LAGS = 1000, 40, 30_000, 30
 _SHORTEST = 2.3  # steps; a cycle of about two is just what alternating arrays look like
+_CLEAR = 5.0  # in the log evidence, of the best period over a middling one
 MISFIT = 0.04  # in the residuals' correlation, beyond four standard errors
 
 
@@ -31,7 +32,9 @@ def check_periods(
         curves[f"{name}_evidence"] = xr.DataArray(
             evidence - evidence.max(), {name: grid}, attrs={"learned": period}
         )
-        if period < _SHORTEST * design.step:
+        if evidence.max() - np.median(evidence) < _CLEAR:
+            notes.append("No period explains the table clearly better than the others do.")
+        elif period < _SHORTEST * design.step:
             notes.append(
                 f"The period, {period:.3g}, is about twice the sampling step. A difference "
                 "between odd and even arrays looks just like that, so it is probably no rhythm."

@@ -110,7 +110,7 @@ class StateSpace:
                 terms[chunk] = [self.log_likelihood(values, rows, each) for each in points[chunk]]
                 return
             n, free = len(points[chunk]), len(self.free)
-            each = np.broadcast_to(points[chunk], (n, len(rows), free)).reshape(-1, free)
+            each = np.broadcast_to(points[chunk], (n, len(rows), free)).reshape(n * len(rows), free)
             terms[chunk] = self.log_likelihood(values, np.tile(rows, n), each).reshape(n, -1)
 
         if len(rows):

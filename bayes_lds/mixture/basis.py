@@ -78,7 +78,8 @@ def _groupings(arrays: Design, experiment: Design) -> Iterator[Family]:
     """Effects that arrays share if they agree in a label."""
     yield Family(np.eye(len(arrays))[None], Part.NOISE)
     yield Family(np.ones((1, len(arrays), len(arrays))), Part.PROFILE)
-    same_time, same_condition = _same(arrays.times), _same(arrays.conditions)
+    clock = clocks(arrays.times, np.unique(experiment.times))[-1]
+    same_time, same_condition = any_path(clock)[None], _same(arrays.conditions)
     if len(np.unique(experiment.times)) < len(experiment):
         yield Family(same_time, Part.PROFILE, True)
     if experiment.series.any() and experiment.states.max() + 1 < len(experiment):
@@ -137,6 +138,11 @@ def clocks(times: Floats, sampled: Floats) -> list[Floats]:
         return [elapsed]
     before, after = np.minimum(times - sampled[0], 0), np.maximum(times - sampled[-1], 0)
     return [elapsed, np.interp(times, sampled, ranks) + before / gaps[0] + after / gaps[-1]]
+
+
+def any_path(clock: Floats) -> Floats:
+    """Values a step apart are independent, and yet the path has no jump at a sampled time."""
+    return np.exp(-(((clock[:, None] - clock) / 0.3) ** 2))
 
 
 def _wandering(clock: np.ndarray, timescales: Floats) -> Floats:

@@ -54,7 +54,7 @@ class ProfileMixture(Model):
         return MixtureFit.restore(Parameters.from_dataset(fitted), course)
 
     def shares_profiles(self, fitted: xr.Dataset) -> bool:
-        return True
+        return Design.from_stored(fitted).has_subjects
 
     def is_blind_to(self, normalisation: Normalisation) -> bool:
         return not normalisation.scaled  # it finds centred rows itself, and frees their levels

@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.newton import normalise
 from bayes_lds.core.design import Design
-from bayes_lds.mixture.basis import LEVEL, NOISE, Basis, Part, clocks, own_sds
+from bayes_lds.mixture.basis import LEVEL, NOISE, Basis, Part, any_path, clocks, own_sds
 from bayes_lds.mixture.standard import FLAT_VARIANCE, StandardForm, contrast_variance
 from bayes_lds.mixture.wishart import WishartPrior, invert
 
@@ -46,6 +46,10 @@ class Split(NamedTuple):
             FLAT_VARIANCE,
         )
         usual[LEVEL] += moments.mean() * (not len(form.free_levels))
+        if len(levels := form.free_levels):  # what those would hide cannot be learned
+            rest = np.eye(n) - np.linalg.pinv(levels) @ levels
+            hidden = np.tensordot(basis.matrices, rest, 2) < 1e-6
+            usual[hidden & (basis.parts == Part.SUBJECT)] *= 1e-9
         firmness = 0.1 / n_genes + NOISE_FIRMNESS * (np.arange(len(usual)) == NOISE)
         # Chance alone spreads a sample's eigenvalues this far (Marchenko and Pastur).
         least = max((1 + np.sqrt(n / n_genes)) ** 2, LEAST_EXCESS)
@@ -93,13 +97,18 @@ class Split(NamedTuple):
         parts = variances[:, :-1] @ (self.basis.parts[:-1, None] == list(Part))
         shapes = np.column_stack([self.shapes, means])
         whole, n_points = shapes.var(axis=0).sum(), int(design.points.max()) + 1
-        arrays = min(np.sum(_within(shapes, design) ** 2) / max(len(design) - n_points, 1), whole)
-        sampled = rng.chisquare(TRUSTED_GENES, (n_draws, 2)) / TRUSTED_GENES
-        parts[:, [Part.PROFILE, Part.ARRAY]] += sampled * [whole - arrays, arrays]
+        within, members = _within(shapes, design), np.eye(design.series.max() + 1)[design.series]
+        apart = min(np.sum(within**2) / max(len(design) - n_points, 1), whole)
+        kept = np.sum((members.T @ within) ** 2 / members.sum(axis=0)[:, None])
+        chance = members.shape[1] / len(design)  # the share that subjects' means take anyway
+        kept = np.clip((kept / (np.sum(within**2) + 1e-300) - chance) / (1 - chance + 1e-9), 0, 1)
+        kept *= chance < 1
+        sampled = rng.chisquare(TRUSTED_GENES, (n_draws, 3)) / TRUSTED_GENES
+        parts[:, : Part.NOISE] += sampled * [whole - apart, kept * apart, (1 - kept) * apart]
         return {
             f"{part.name.lower()}_sd": np.sqrt(parts[:, part])
             for part in Part
-            if parts[:, part].min() > 1e-12
+            if parts[:, part].min() > 1e-6 * parts.mean()
         }
 
 
@@ -153,25 +162,23 @@ def _candidates(
     paths = [
         *np.exp(-0.5 * (lags / lengths[:, None, None]) ** 2),
         np.exp(-lags / lengths[1]),
-        lags == 0,
+        any_path(clock),
     ]
     alike = 0.5 + 0.5 * (arrays.conditions[:, None] == arrays.conditions)
-    subjects = (arrays.series[:, None] == arrays.series) * (1 + paths[-2]) / 2
-    subjects, white = subjects * np.outer(*[held[Part.SUBJECT]] * 2), np.diag(held[Part.ARRAY] ** 2)
+    same = (arrays.series[:, None] == arrays.series) * np.outer(*[held[Part.SUBJECT]] * 2)
+    subjects, white = same * (1 + paths[-2]) / 2, np.diag(held[Part.ARRAY] ** 2)
     # Of profile, subject and array, and the odds.
     sizes: list[tuple[float, ...]] = [(1, 0, 0, 1), (1e-3, 0, 1, ARRAY_ODDS)]
     if form.design.points.max() + 1 < len(form.design):
         pure = [(1, 1e-3, 1), (1, 0.01, 1), (1, 0.1, 1), (1, 1, MIXED_ODDS), (1e-4, 1, 3)]
         own = (0, 0.3, 10) if form.design.has_subjects else (0,)
         sizes = [(p, s, a, odds * MIXED_ODDS ** (s > 0)) for p, a, odds in pure for s in own]
+    steady = 1e-7 * np.eye(len(white))
+    if form.design.has_subjects:  # such as sex or a batch, which a subject keeps throughout
+        for rest in (1e-3, 1e-2, 0.1):
+            yield same + rest * (white + paths[-2] * alike) + FLAT_VARIANCE + steady, 1.0
     for path in paths:
         profile = (path + 1e-4 * paths[-1]) * alike
         for p, s, a, odds in sizes:
-            yield (
-                p * profile
-                + s * subjects
-                + a * white
-                + FLAT_VARIANCE * (p + s + a)
-                + 1e-7 * np.eye(len(white)),
-                odds,
-            )
+            flat = FLAT_VARIANCE * (p + s + a)
+            yield p * profile + s * subjects + a * white + flat + steady, odds

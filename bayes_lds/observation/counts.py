@@ -149,6 +149,13 @@ class Counts(Lens):
         logs = np.minimum(LOG_2 * latent + rng.normal(*self.offsets), MOST_LOG_RATE)
         return COUNTS.forward(rng.poisson(np.exp(np.nan_to_num(logs))) + 0 * logs)
 
+    def all_sites(self) -> Sites:
+        sites, silent = super().all_sites(), row_moments(self.table.values).mean == 0
+        return sites._replace(value=np.where(silent[:, None], np.nan, sites.value))
+
+    def natural(self, latent: Floats, scale: Scale) -> Floats:
+        return np.exp(np.minimum(LOG_2 * latent + self.offsets[0].mean(), MOST_LOG_RATE))
+
     def findings(self, scale: Scale) -> Findings:
         coords = {"array": self.table.arrays, **self.table.design.coords()}
         arrays = xr.Dataset({"size_factor": ("array", self.library.sizes)}, coords)

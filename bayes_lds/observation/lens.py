@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds.core.course import TimeCourse
+from bayes_lds.core.course import Sites, TimeCourse
 from bayes_lds.core.fit import Fit
 from bayes_lds.core.posterior import Findings
 from bayes_lds.core.scale import Scale
@@ -30,6 +30,15 @@ class Lens:
     def measure(self, latent: Floats, rng: np.random.Generator) -> Floats:
         """A table as it would be recorded, on the modelled scale."""
         return latent
+
+    def all_sites(self) -> Sites:
+        """What each cell says of its latent value, for a model that never fills the gaps."""
+        values = self.course.values
+        return self.course.sites or Sites(values, np.broadcast_to(0.0, values.shape))
+
+    def natural(self, latent: Floats, scale: Scale) -> Floats:
+        """Latent values on the input's scale, as a typical array would show them."""
+        return scale.inverse(latent)
 
     def findings(self, scale: Scale) -> Findings:
         """What was learned. The group ``observation`` is what it takes to apply it again."""

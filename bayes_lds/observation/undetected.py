@@ -109,6 +109,13 @@ class Undetected(Lens):
         assert self.detection is not None
         return summary.with_curve(self.detection, self.table, scale, self.n_low)
 
+    def all_sites(self) -> Sites:
+        """A gene that is switched off is put at its limit, the least that it can have fallen."""
+        sites, off = Sites(*map(np.copy, super().all_sites())), self.switched_off & self.table.gaps
+        offset, slope = self.probit[:, off]
+        sites.value[off], sites.variance[off] = -offset / slope, slope**-2.0
+        return sites
+
     def completed(self) -> Self:
         values, lost = self.course.values.copy(), (self.limits.slope < 0) | self.switched_off
 

@@ -4,6 +4,7 @@ from bayes_lds.plots.alignment import aligned_series, delays
 from bayes_lds.plots.checks import calibration, comparison, suspect_arrays
 from bayes_lds.plots.courses import periods, profiles
 from bayes_lds.plots.imputation import detection, missingness
+from bayes_lds.plots.screening import heat_map, null_check, shapes, top_genes, unwanted
 
 __all__ = [
     "aligned_series",
@@ -11,8 +12,13 @@ __all__ = [
     "comparison",
     "delays",
     "detection",
+    "heat_map",
     "missingness",
+    "null_check",
     "periods",
     "profiles",
+    "shapes",
     "suspect_arrays",
+    "top_genes",
+    "unwanted",
 ]

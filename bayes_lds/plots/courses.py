@@ -64,10 +64,14 @@ def profiles(fit: Result, genes: Any = None) -> Figure:
         axis.set_xlabel(time_label(result.attrs))
     for axis in axes[len(rows) :]:
         axis.set_visible(False)
-    n_series = len(design.series_columns)
+    n_series, n_conditions = len(design.series_columns), len(set(design.conditions))
+    part = f"{len(shown)} of {n_series} subjects are shown"
+    part += f", from {len(conditions)} of {n_conditions} conditions" * (
+        len(conditions) < n_conditions
+    )
     figure.legend(
         handles=_keys(result, course, colours, "" if by_condition else "subject "),
-        title=f"{len(shown)} of {n_series} subjects are shown" * (len(shown) < n_series),
+        title=part * (len(shown) < n_series),
         loc="outside upper center",
         ncols=2 * n_columns,
         frameon=False,
@@ -114,6 +118,8 @@ def _draw_series(
             axis.fill_between(times, *line[1:], color=colour, alpha=0.18, linewidth=0)
     axis.plot(times, line[0], color=colour, linewidth=0.8, alpha=0.5)
     axis.plot(times[~filled], estimate[~filled], "o", color=colour, ms=3.5)
+    if course.gaps.all(axis=0).mean() > 0.5:  # a fine grid of new times is a curve, and not gaps
+        filled = filled & ~course.gaps[:, at].all(axis=0)
     mark = colour if course.design.series.any() else ORANGE
     axis.vlines(times[filled], lower[filled], upper[filled], mark)
     axis.plot(times[filled], estimate[filled], "o", color=mark, mfc="white", ms=5)
@@ -133,6 +139,8 @@ def _keys(result: Any, course: TimeCourse, colours: dict[str, str], prefix: str)
         keys.append(Line2D([], [], color=ring, marker="o", mfc="white", ls="", label=label))
     if "denoised" in result.children:
         keys.append(Patch(color=ink, alpha=0.3, linewidth=0, label=f"profile, {probability} band"))
+    if "profiles" in result.children and course.design.has_subjects:
+        keys.append(Line2D([], [], color=ink, linewidth=0.8, alpha=0.5, label="a subject"))
     named = [Line2D([], [], color=each, label=prefix + plain(n, 16)) for n, each in colours.items()]
     return keys + named * (len(named) > 1)
 
@@ -143,7 +151,7 @@ def periods(fit: Result) -> Figure:
     Parameters
     ----------
     fit
-        A result of :func:`impute` or :func:`sample` whose model learned a period, or its file.
+        A result of :func:`impute`, :func:`sample` or :func:`screen` with a learned period.
 
     Returns
     -------
@@ -152,8 +160,8 @@ def periods(fit: Result) -> Figure:
     Examples
     --------
     >>> import bayes_lds as bl
-    >>> data = bl.simulate(bl.Oscillator(q=0.05, period=8, timescale=30, r=0.2), 50, seed=0)["data"]
-    >>> bl.plots.periods(bl.impute(data, bl.LocalLevel() + bl.Oscillator())).savefig("periods.png")
+    >>> data = bl.simulate(bl.Oscillator(q=0.1, period=8, r=0.2), 50, seed=0)["data"]
+    >>> bl.plots.periods(bl.impute(data, bl.LocalLevel() + bl.Oscillator())).savefig("p.png")
     """
     result = as_result(fit)
     if "periods" not in result.children:
@@ -166,7 +174,7 @@ def periods(fit: Result) -> Figure:
         learned = curve.attrs["learned"]
         axis.plot(curve[curve.dims[0]], curve, ".-", color=BLUE)
         axis.axvline(learned, color=ORANGE, linewidth=1, label=f"learned: {learned:.3g}")
-        axis.set_xscale("log")
+        axis.set(xscale="log", ylim=(least := min(1.05 * float(curve.min()), -20), -0.05 * least))
         axis.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axis.xaxis.set(major_formatter="{x:g}", minor_formatter="")
         axis.set(xlabel=time_label(result.attrs, "period"), ylabel="log evidence, against the best")

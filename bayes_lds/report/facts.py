@@ -9,8 +9,6 @@ import xarray as xr
 from bayes_lds.core.model import Model
 from bayes_lds.core.scale import Scale
 from bayes_lds.interop.frames import to_frame
-from bayes_lds.io.reading import read
-from bayes_lds.io.results import Result, as_result, observed_course
 
 _SET_ASIDE = {
     "unused_rows": "Rows set aside",
@@ -21,41 +19,6 @@ _SET_ASIDE = {
 }
 READING = {"Read", "Times", "Conditions", "Subjects", "Annotations", "Layout", "Taken as missing"}
 READING |= set(_SET_ASIDE.values())
-
-
-def summary(result: Result | xr.DataArray) -> str:
-    """What was read and what was done, in the words that the commands print.
-
-    Parameters
-    ----------
-    result
-        From :func:`read`, :func:`impute`, :func:`sample` or :func:`align`.
-
-    Returns
-    -------
-    str
-        A line for each fact.
-
-    Examples
-    --------
-    >>> import bayes_lds as bl
-    >>> print(bl.summary(bl.read([1.0, None, 3.0], times=[0, 5, 20])))
-    Read   1 genes x 3 arrays, 1 subject
-    Times  0, 5, 20
-    """
-    if isinstance(result, xr.DataArray):
-        facts = reading_facts(table := read(result, keep=True), table.attrs)
-    elif "aligned" in (result := as_result(result)):
-        facts = alignment_facts(
-            result, result["imputed"].to_dataset()["estimate"] if "imputed" in result else None
-        )
-    else:
-        observed_course(result)  # which refuses a result without data
-        facts = imputation_facts(result)
-    width = max(map(len, facts)) + 2
-    return "\n".join(
-        label.ljust(width) + text.replace("\n", "\n" + " " * width) for label, text in facts.items()
-    )
 
 
 def reading_facts(table: xr.DataArray, attrs: dict) -> dict[str, str]:
@@ -96,6 +59,8 @@ def observation_facts(result: xr.DataTree) -> dict[str, str]:
     if "arrays" in result.children:
         least, most = np.nanquantile(result["arrays/size_factor"], [0, 1])
         return {"Counts": f"Poisson, with size factors from {least:.2g} to {most:.2g}"}
+    if "screened" in result.children and result["data/value"].isnull().any():
+        return {"Gaps": result["detection"].attrs["summary"]} if "detection" in result else {}
     if (
         not {"detection", "imputed"} <= set(result.children)
         or not result["imputed"].attrs["n_missing"]

@@ -24,7 +24,7 @@ def imputation_methods(result: xr.DataTree, ours: pd.Series | None) -> str:
         f"We imputed {counts['n_missing'] - counts['n_unfilled']:,} missing values in "
         f"{imputed.sizes['gene']:,} genes and {imputed.sizes['array']:,} arrays with "
         f"{_software(result)}. Values were modelled "
-        f"{Scale.from_attrs(result.attrs).phrase}. {_observation(result)}"
+        f"{Scale.from_attrs(result.attrs).phrase}. {observation_methods(result)}"
     )
     if ours is not None:
         text += (
@@ -35,11 +35,11 @@ def imputation_methods(result: xr.DataTree, ours: pd.Series | None) -> str:
     return text
 
 
-def _observation(result: xr.DataTree) -> str:
+def observation_methods(result: xr.DataTree) -> str:
     if "arrays" in result.children:
         return "Counts were taken to be Poisson about a latent rate times a size factor."
     if "observation" not in result.children:
-        return "They were taken to be missing at random."
+        return "Any gaps were taken to be missing at random."
     if result["observation"].attrs["assumed"]:
         return "Genes absent from a whole condition were taken to lie below the lowest value."
     return (

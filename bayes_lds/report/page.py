@@ -1,9 +1,11 @@
 """One self-contained HTML page about a result."""
 
 import base64
+import functools
 import io
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from bayes_lds.evaluate.self_check import beside_baselines, check_table
 from bayes_lds.evaluate.suspect import suspects, worst_cells
 from bayes_lds.io.atomic import atomically
 from bayes_lds.io.results import Result, as_result, observed_course
-from bayes_lds.report import facts, methods
+from bayes_lds.report import facts, methods, screening
 from bayes_lds.verbs.tables import Reopened
 
 _SHORTFALL = 0.05  # in coverage, beyond which the reader is warned
@@ -40,7 +42,7 @@ class Section:
 def write_report(
     fit: Result, path: str | os.PathLike[str], *, data: xr.DataArray | None = None
 ) -> None:
-    """Write a page on a result of :func:`impute` or :func:`align`, running its checks.
+    """Write a page on a result of :func:`impute`, :func:`screen` or :func:`align`.
 
     Parameters
     ----------
@@ -58,16 +60,22 @@ def write_report(
     >>> bl.write_report(bl.impute(data), "report.html")
     """
     result = as_result(fit)
-    aligned = "method" in result.attrs
-    if not aligned and result["imputed/estimate"].chunks:
+    kind = next((name for name in ("screened", "aligned") if name in result), "imputed")
+    if kind == "imputed" and result["imputed/estimate"].chunks:
         raise ValueError("A report needs a table in memory. Write it for the fit of a part.")
+    writers: dict[str, tuple[str, Callable[[xr.DataTree], list[Section]]]] = {
+        "imputed": ("Imputation report", _imputation),
+        "screened": ("Screening report", _screening),
+        "aligned": ("Alignment report", functools.partial(_alignment, data=data)),
+    }
+    title, write = writers[kind]
     with warnings.catch_warnings(action="ignore", category=ResultWarning):  # the page shows them
-        sections = _alignment(result, data) if aligned else _imputation(result)
+        sections = write(result)
     loader = jinja2.PackageLoader("bayes_lds", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True)
     templates.filters["png"] = _png
     page = templates.get_template("page.html").render(
-        title="Alignment report" if aligned else "Imputation report",
+        title=title,
         notes=result.attrs["notes"].splitlines(),
         sections=sections,
     )
@@ -154,6 +162,33 @@ def _suspects(result: xr.DataTree) -> Section:
         section.figures[caption] = plots.suspect_arrays(flags)
     section.table = cells.head(10) if len(cells) else None
     return section
+
+
+def _screening(result: xr.DataTree) -> list[Section]:
+    (read, done), trust = _opening(screening.screen_facts(result)), Section(_TRUST)
+    found = Section("What was found", table=screening.top_table(result, 25))
+    paragraph = Section(_METHODS, texts=[screening.screen_methods(result)])
+    if "unwanted" not in result.children:
+        return [read, done, found, paragraph]
+    if "periods" in result.children:
+        done.figures["The evidence for each period."] = plots.periods(result)
+    found.figures["The most probable genes, with their profiles and values."] = plots.top_genes(
+        result
+    )
+    if result["screened/called"].any():
+        found.figures["The responses of all called genes."] = plots.heat_map(result)
+        found.figures["The shapes that many of them share."] = plots.shapes(result)
+    else:
+        found.texts.append("No gene was called. Those below are only the least improbable.")
+    trust.texts.append(
+        "Genes that do not respond should have evenly spread p-values, at about the dashed line. "
+        "Bars well under it in the right half mean that the noise is larger than was learned, and "
+        "that some calls may be false."
+    )
+    trust.figures["A check of the null."] = plots.null_check(result)
+    caption = "Noisy arrays count for less. A factor that follows a batch should be a covariate."
+    trust.figures[caption] = plots.unwanted(result)
+    return [read, done, found, trust, paragraph]
 
 
 def _alignment(result: xr.DataTree, data: xr.DataArray | None) -> list[Section]:

@@ -68,7 +68,7 @@ def count_gaps(missing: Bools, n_unfilled: int) -> dict[str, int]:
     return {"n_missing": int(n_missing), "n_unfilled": n_unfilled, "n_empty_genes": int(n_empty)}
 
 
-def provenance(model: Model, table: Table, lens: Lens, seed: int) -> Findings:
+def provenance(model: Model | None, table: Table, lens: Lens, seed: int) -> Findings:
     """Where a result came from, and how its values were found to have been observed."""
     attrs = stamp(model, seed) | table.scale.attrs() | table.original.attrs
     found = Findings(attrs=attrs | {"gaps": table.observer.gaps}) | lens.findings(table.scale)

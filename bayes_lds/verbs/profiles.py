@@ -62,7 +62,11 @@ def noise_free(
             lens, latent = restorer.apply(table)
             fit = lens.wrap(latent)
         curves = summaries(fit, fit.denoise, np.ones_like(course.gaps), table, ci_prob)[0]
-    return Findings({"denoised": xr.Dataset(curves, course.coords(), attrs)} | groups)
+    note = "This model gives each subject a separate path, so the conditions have no profiles."
+    notes = [f"{note} With replicates='shared' they do."] * (
+        points is None and restorer.model.has_profiles
+    )
+    return Findings({"denoised": xr.Dataset(curves, course.coords(), attrs)} | groups, notes=notes)
 
 
 def _profile_points(restorer: Restorer, design: Design, times: Floats) -> Design | None:
@@ -72,6 +76,6 @@ def _profile_points(restorer: Restorer, design: Design, times: Floats) -> Design
         return None
     firsts = np.sort(np.unique(design.condition_codes, return_index=True)[1])
     points = replace(design.take(firsts.repeat(len(times))), times=np.tile(times, len(firsts)))
-    if design.has_subjects:
+    if shared:
         return replace(points, subjects=np.full(len(points), PROFILE_SUBJECT))
     return points

@@ -72,3 +72,34 @@ def test_the_plot_names_conditions_and_says_when_subjects_are_left_out(rng):
     assert [each.get_text() for each in legend.get_texts()][-2:] == [r"\$a\$", "b"]
     drawn = figure.axes[0].lines[-1].get_ydata()
     np.testing.assert_array_equal(drawn, fit["profiles/estimate"].sel(gene=0, condition="b"))
+
+
+@pytest.fixture
+def followed(rng):
+    """Eight subjects, with two traits such as sex that many genes feel."""
+    t = np.linspace(0, 1, 6)
+    profile = rng.normal(8, 1, (1000, 1)) + sines(t, 1000, rng)
+    values = np.tile(profile, 8) + rng.normal(0, 0.3, (1000, 48))
+    values += (rng.normal(size=(1000, 2)) @ rng.normal(0, 0.5, (2, 8))).repeat(6, axis=1)
+    return bl.read(values, times=np.tile(t, 8), subjects=np.arange(8).repeat(6)), profile
+
+
+def test_what_subjects_share_widens_the_band_and_the_profile_has_no_jumps(followed):
+    fit = bl.impute(followed[0], denoise=True)
+    # The mean of two traits of sd 0.5 over eight subjects has an sd of 0.25.
+    assert 0.18 < fit["profiles/sd"].mean() < 0.4
+    assert fit["posterior/subject_sd"].mean() > 3 * fit["posterior/array_sd"].mean()
+    near = bl.predict(fit, times=[0.4, 0.4001], denoise=True)["profiles/estimate"]
+    assert abs(near.diff("time")).mean() < 0.01
+
+
+def test_one_subject_is_not_taken_for_its_condition(followed):
+    alone = bl.predict(bl.impute(followed[0]), followed[0][:, :6], denoise=True)
+    assert alone["profiles/sd"].mean() > 1.5 * alone["denoised/sd"].mean()
+
+
+def test_subjects_that_were_centred_do_not_blow_up_the_band(followed):
+    data, profile = followed
+    centred = data.groupby("subject") - data.groupby("subject").mean()
+    profiles = bl.impute(centred, denoise=True)["profiles"]
+    assert profiles["sd"].mean() < 2 * scores(profiles, profile - profile.mean(1, keepdims=True))[1]

@@ -82,7 +82,10 @@ def _best(offers: list[Offer]) -> Offer:
 def _reconciled(
     times: list[float], subject: Offer, condition: Offer, in_headers: Labels
 ) -> tuple[Any, Any]:
-    subjects, conditions = subject.labels, condition.labels
+    subjects, conditions = (
+        each.labels.values if hasattr(each.labels, "dims") else each.labels
+        for each in (subject, condition)
+    )
     if conditions is None or any(
         np.shape(each) not in ((), (len(times),)) for each in (subjects, conditions)
     ):

@@ -1,0 +1,1 @@
+"""Which genes respond: a comparison of models for each gene, with priors learned from all genes."""
