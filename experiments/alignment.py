@@ -18,6 +18,7 @@ def signatures(p):
         "two bumps": sum(
             a * np.exp(-0.5 * ((t - at) / 0.04) ** 2) for a, at in [(1, 0.2), (0.6, 0.4)]
         ),
+        "burst": np.sin(2 * np.pi * t / 0.08) * np.exp(-0.5 * ((t - 0.3) / 0.08) ** 2),
         "rough": np.random.default_rng(0).normal(size=p),
     }
 
@@ -74,5 +75,54 @@ def cell_cycle(period=66.0):
 
 
 def phase_agreement(delays, peaks, period=66.0):
-    """1 if delays equal peaks up to a common shift and half cycles; 0 if they are unrelated."""
-    return float(np.abs(np.mean(np.exp(4j * np.pi * (delays - peaks) / period))))
+    """1 if delays equal peaks up to a common shift; 0 if they are unrelated."""
+    return float(np.abs(np.mean(np.exp(2j * np.pi * (delays - peaks) / period))))
+
+
+def noise(kind, shape, rng):
+    """Along the last axis: white, heavy-tailed, AR(1), a mixture of those, or smooth."""
+    shocks = rng.standard_t(4, shape) if kind == "heavy" else rng.normal(size=shape)
+    if kind == "smooth":
+        lags = np.subtract.outer(*[np.arange(shape[-1])] * 2)
+        return shocks @ np.linalg.cholesky(np.exp(-(lags**2) / 12) + 1e-3 * (lags == 0)).T
+    memory = {"AR 0.3": 0.3, "AR 0.8": 0.8, "mixed": rng.uniform(0, 0.9, shape[:-1])}.get(kind, 0)
+    for t in range(1, shape[-1]):
+        shocks[..., t] = memory * shocks[..., t - 1] + np.sqrt(1 - memory**2) * shocks[..., t]
+    return shocks
+
+
+def table_of_noise(kind, over, rng):
+    if over == "gene":
+        return bl.read(noise(kind, (100, 24), rng))
+    values = noise(kind, (200, 6, 12), rng).reshape(200, -1)
+    return bl.read(values, times=np.tile(range(12), 6), subjects=np.arange(6).repeat(12))
+
+
+def stretched_series(n, p, noise_sd, rng):
+    """Two bumps, at delays within a tenth of the window and stretches from 0.7 to 1.4."""
+    delays, stretches = (
+        rng.uniform(-0.1, 0.1, (n, 1)),
+        np.exp(rng.uniform(*np.log([0.7, 1.4]), (n, 1))),
+    )
+    clock = (np.arange(p) / p - 0.5 - delays) / stretches
+    curves = sum(
+        a * np.exp(-0.5 * ((clock - at) / 0.05) ** 2) for a, at in [(1, -0.12), (0.7, 0.12)]
+    )
+    curves *= rng.uniform(0.8, 1.25, (n, 1))
+    return curves + rng.normal(0, noise_sd, curves.shape), curves, stretches[:, 0]
+
+
+def stretch_error(found, true):
+    """The root mean square of the log ratios, once their common factor is taken off."""
+    return float(np.std(np.log(found / true)))
+
+
+def two_clocks():
+    """Spellman's cycling genes, with the alpha and the cdc15 experiment as two subjects."""
+    names = (DATA / "spellman1998_orf800.txt").read_text().split()
+    tables = {n: bl.read(DATA / f"spellman1998_{n}.tsv.gz") for n in ("alpha", "cdc15")}
+    return bl.read(
+        np.hstack([each.values[np.isin(each["gene"], names)] for each in tables.values()]),
+        times=np.hstack([each["time"] for each in tables.values()]),
+        subjects=np.repeat(list(tables), [each.sizes["array"] for each in tables.values()]),
+    )

@@ -1,10 +1,14 @@
-"""A-MisPCA beside affinewarp and tslearn in one run, and the default's growth with the series."""
+"""Shifts and stretches beside affinewarp and tslearn in one run, and growth with the series."""
+
+import warnings
 
 import alignment as shared
 import numpy as np
-from affinewarp import ShiftWarping
+from affinewarp import PiecewiseWarping, ShiftWarping
 from timing import median_seconds, publish
+from tslearn.barycenters import dtw_barycenter_averaging
 from tslearn.clustering import KShape
+from tslearn.metrics import dtw_path
 
 import bayes_lds as bl
 
@@ -39,6 +43,41 @@ def against_peers(n, p):
         }
 
 
+def with_stretch(n, p, noise_sd):
+    x, _, truth = shared.stretched_series(n, p, noise_sd, np.random.default_rng(1))
+
+    def linear():
+        peer = PiecewiseWarping(n_knots=0, warp_reg_scale=1e-6, smoothness_reg_scale=2)
+        peer.fit(x[..., None], verbose=False)
+        return 1 / np.diff(peer.y_knots)[:, 0]
+
+    def dynamic():
+        """The slope of each series' path against the barycentre, where that has its bumps."""
+        centre = dtw_barycenter_averaging(x)[:, 0]
+        paths = (np.array(dtw_path(centre, each)[0]) for each in x)
+        return np.array([np.polyfit(*path.T, 1, w=np.abs(centre[path[:, 0]]))[0] for path in paths])
+
+    methods = {
+        "bayes": lambda: bl.align(x)["aligned/stretch"].values,
+        "affinewarp linear": linear,
+        "dynamic time warping": dynamic,
+    }
+    for name, method in methods.items():
+        case = {"size": f"{n} x {p}", "noise_sd": noise_sd, "method": name}
+        yield case | {
+            "seconds": median_seconds(method, 1),
+            "stretch_error": shared.stretch_error(method(), truth),
+        }
+
+
+def without_signal(n):
+    x = np.random.default_rng(0).normal(size=(n, 18))
+    pulses = bl.simulate(bl.MisPCA(), n, times=range(18), snr=20, seed=0)["data"]
+    with warnings.catch_warnings(action="ignore", category=bl.ResultWarning):
+        seconds = [median_seconds(lambda each=each: bl.align(each), 1) for each in (x, pulses)]
+    return {"genes": n, "noise_seconds": seconds[0], "signal_seconds": seconds[1]}
+
+
 def growth(n):
     model, simulated = shared.circular_series(shared.signatures(100)["wave"], 20, n, 30, 4)
     return {"series": n} | {
@@ -51,4 +90,7 @@ def growth(n):
 
 if __name__ == "__main__":
     publish("alignment_speed", [*against_peers(100, 64), *against_peers(2000, 256)])
+    cases = [(100, 64, 0.1), (100, 64, 0.25), (1000, 64, 0.25), (100, 200, 0.25)]
+    publish("alignment_stretch", [row for case in cases for row in with_stretch(*case)])
+    publish("alignment_no_signal", map(without_signal, (5000, 50_000)))
     publish("alignment_growth", map(growth, (1000, 10_000, 100_000)))

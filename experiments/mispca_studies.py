@@ -1,5 +1,8 @@
 """The MisPCA poster's experiments, with the Bayesian method beside its estimators."""
 
+import itertools
+import warnings
+
 import alignment as shared
 import numpy as np
 import pandas as pd
@@ -58,7 +61,7 @@ def overlaps(shape, snr, n, max_shift, seed):
 def estimators():
     usual = {"shape": "pulse", "snr": 4, "n": 100, "max_shift": 40}
     sweeps = {
-        "snr": [1, 2, 4, 8, 12, 16, 32],
+        "snr": [1, 2, 3, 4, 8, 12, 16, 32],
         "n": [25, 50, 100, 200, 400],
         "max_shift": [0, 10, 20, 40, 60, 80],
     }
@@ -77,12 +80,18 @@ def estimators():
 
 
 def false_alarms():
-    def alarm(seed):
-        model = bl.MisPCA(boundary=["open", "circular"][seed % 2])
-        return bl.align(np.random.default_rng(seed).normal(size=(40, 30)), model).attrs["signal"]
+    def alarm(kind, over, seed):
+        table = shared.table_of_noise(kind, over, np.random.default_rng(seed))
+        with warnings.catch_warnings(action="ignore", category=bl.ResultWarning):
+            return bl.align(table).attrs["signal"]
 
-    alarms = Parallel(2)(map(delayed(alarm), range(10 if QUICK else 200)))
-    return [{"tables_of_noise": len(alarms), "alarms": sum(alarms), "stated_rate": 0.01}]
+    for over, kind in itertools.product(
+        ("gene", "subject"), ("white", "AR 0.3", "AR 0.8", "smooth")
+    ):
+        alarms = Parallel(2)(
+            delayed(alarm)(kind, over, seed) for seed in range(3 if QUICK else 100)
+        )
+        yield {"over": over, "noise": kind, "tables": len(alarms), "alarms": sum(alarms)}
 
 
 def influenza(data, onsets):
@@ -146,6 +155,11 @@ def main():
         data, peaks = shared.cell_cycle()
         delays = bl.align(data)["aligned/delay"].values
         publish("cell_cycle_delays", pd.DataFrame({"peak": peaks, "delay": delays}))
+        scores = ((data - data.mean("array")) / data.std("array")).values[np.argsort(delays)]
+        wave = [np.nanmean(each, axis=0) for each in np.array_split(scores, 80)]
+        publish("cell_cycle_wave", pd.DataFrame(wave, columns=data["time"].values))
+        stretches = bl.align(shared.two_clocks())["aligned/stretch"]
+        print(f"cdc15 is {float(stretches[1] / stretches[0]):.2f} times as slow as alpha")
         print(f"Agreement of delays with peaks: {shared.phase_agreement(delays, peaks):.2f}")
     else:
         print(f"{DATA} is absent, so the committed cell-cycle table stands.")

@@ -1,5 +1,5 @@
 # Seconds that each peer takes for one table, not counting loading. screening.py calls this.
-# It needs Debian's r-bioc-limma, r-bioc-sva, r-bioc-edger and r-bioc-deseq2.
+# It needs Debian's r-bioc-limma, r-bioc-sva, r-bioc-edger, r-bioc-deseq2 and r-cran-statmod.
 given <- commandArgs(trailingOnly = TRUE)
 suppressMessages(for (name in c("limma", "sva", "edgeR", "DESeq2")) library(name, character.only = TRUE))
 values <- as.matrix(read.table(file.path(given[1], "values.txt")))

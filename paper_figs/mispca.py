@@ -89,7 +89,7 @@ def influenza():
         xlabel="time (h)",
         ylabel="genes projected on the loadings",
     )
-    after.set(title="Aligned", xlabel="time less delay (h)", ylim=before.get_ylim())
+    after.set(title="Aligned", xlabel="aligned time (h)", ylim=before.get_ylim())
     onset.vlines(delays["onset"], delays["delay_lower"], delays["delay_upper"], BLUE)
     onset.plot(delays["onset"], delays["delay"], "o", color=BLUE)
     onset.set(
@@ -111,7 +111,7 @@ def influenza():
         )
     clusters.set(
         title="Clusters of the 600 liveliest genes",
-        xlabel="time less delay (h)",
+        xlabel="aligned time (h)",
         ylabel="standardised mean ± sd",
         ylim=(-2.6, 4.2),
     )
@@ -121,12 +121,18 @@ def influenza():
 
 
 def cell_cycle():
-    rows, (figure, (axis,)) = table("cell_cycle_delays"), panels(1, 1, 4.6, 3.8)
+    rows, (figure, (axis, image)) = table("cell_cycle_delays"), panels(1, 2, 9, 3.8)
+    wave = table("cell_cycle_wave")
+    mesh = image.pcolormesh(
+        wave.columns.astype(float), 10 * wave.index, wave, cmap="RdBu_r", vmin=-2, vmax=2
+    )
+    figure.colorbar(mesh, label="standardised value, mean of ten genes")
+    image.set(title="In the order of their phases", xlabel="time (min)", ylabel="genes")
     axis.plot(rows["peak"] % 66, rows["delay"], "o", color=BLUE, markersize=2.5, alpha=0.5)
     axis.set(
         title="Spellman's 800 genes",
         xlabel="peak of a 66-minute cosine (min)",
-        ylabel="delay (min)",
+        ylabel="phase from align (min)",
     )
     return figure
 

@@ -27,7 +27,9 @@ def fill_between(values: Floats, times: Floats) -> tuple[Floats, Floats]:
 def resample(values: Floats, times: Floats, wanted: Floats, cycle: float = 0.0) -> Floats:
     """At (row or 1, new) times: NaN outside the sampled ones, unless there is a ``cycle``."""
     times, filled = fill_between(values, times)
-    if cycle:
+    if cycle and cycle <= np.ptp(times):  # several were sampled, and the first stands for them
+        wanted = times[0] + (wanted - times[0]) % cycle
+    elif cycle:
         times, filled = np.append(times, times[0] + cycle), np.hstack([filled, filled[:, :1]])
         wanted = times[0] + (wanted - times[0]) % cycle
     places = np.interp(wanted, times, np.arange(len(times)))

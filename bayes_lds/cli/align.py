@@ -30,6 +30,7 @@ def align(
     method: Method = "bayes",
     over: Literal["subject", "gene"] | None = None,
     max_shift: float | None = None,
+    max_stretch: float | None = None,
     boundary: Literal["open", "circular"] | None = None,
     rank: int | Literal["auto"] = 1,
     ci_prob: float = 0.9,
@@ -55,6 +56,8 @@ def align(
         What has a delay. By default subjects if there are several, and otherwise genes.
     max_shift
         The most by which delays differ. By default 60% of the window.
+    max_stretch
+        The most by which a series is slower or faster. By default 2; with 1 there are only shifts.
     boundary
         open (the default for bayes), or circular if the window is one whole cycle.
     rank
@@ -72,6 +75,7 @@ def align(
         table_suffix(output)
     model = MisPCA(
         max_shift=max_shift,
+        max_stretch=max_stretch,
         boundary=boundary or ("open" if method == "bayes" else "circular"),
         rank=rank,
         over=over,

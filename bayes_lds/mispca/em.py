@@ -1,6 +1,6 @@
-"""EM over the shifts, for series that each carry one or more channels.
+"""EM over the warps, for series that each carry one or more channels.
 
-    x[c, i, t] = baseline[c, i] + a[i] . h[c](t - d[i]) + N(0, noise[c, i])
+    x[c, i, t] = baseline[c, i] + a[i] . h[c](t under warp[i]) + N(0, noise[c, i])
 
 Genes are series with one channel and perhaps several signatures; subjects have a channel for each
 programme and one signature in each.
@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayes_lds._numerics.compiled import Floats, Ints
+from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.convergence import has_settled
 from bayes_lds.mispca.loadings import Gaussian, Integrated, Responders, normalise
 from bayes_lds.mispca.signature import Lattice
+from bayes_lds.mispca.warps import Warps
 
 _LEAST_NOISE = 1e-4
 
@@ -45,8 +46,8 @@ class Series:
 @dataclass(frozen=True, eq=False)
 class Estimate:
     lattice: Lattice
-    shifts: Ints
-    shares: Floats  # (shift,) the learned distribution
+    warps: Warps
+    shares: Floats  # (warp,) the learned distribution
     waves: Floats  # (channel, rank, wave)
     spectra: Floats  # (channel, rank, wave) their prior variances
     loadings: Gaussian | Responders
@@ -62,30 +63,35 @@ class Estimate:
 
     @cached_property
     def reader(self) -> Any:
-        return self.lattice.reader(self.shifts)
+        return self.warps.reader(self.lattice)
 
     @cached_property
     def copies(self) -> Floats:
-        """(channel, rank, shift, column)"""
+        """(channel, rank, warp, column)"""
         grid = self.waves.reshape(-1, self.lattice.size) @ self.lattice.basis.T
-        return (self.reader @ grid.T).T.reshape(*self.waves.shape[:2], len(self.shifts), -1)
+        return (self.reader @ grid.T).T.reshape(*self.waves.shape[:2], len(self.shares), -1)
 
     def shrinkage(self, series: Series) -> Floats:
         """(channel, series): times a residual's sum, this is the baseline."""
         return 1 / np.maximum(series.count + self.noise / self.baseline_variance, 1e-9)
 
+    def roots(self) -> Floats:
+        """Of the waves' covariances."""
+        least = 1e-9 * self.spectra[..., None] * np.eye(self.lattice.size)
+        return np.linalg.cholesky(np.asarray(self.covariances) + least)
+
     def updated(self, **changes: Any) -> Self:
-        """With the same shifts, and so the same reader, which is slow to build."""
+        """With the same warps, and so the same reader, which is slow to build."""
         new = replace(self, **changes)
         vars(new)["reader"] = self.reader
         return new
 
 
 class Beliefs(NamedTuple):
-    posterior: Floats  # (series, shift)
+    posterior: Floats  # (series, warp)
     loadings: Integrated
-    sums: Floats  # (channel, series, shift, rank) of each copy over the series' columns
-    baselines: Floats  # (channel, series, shift)
+    sums: Floats  # (channel, series, warp, rank) of each copy over the series' columns
+    baselines: Floats  # (channel, series, warp)
     squares: Floats  # (channel, series) expected, of the residuals
     log_evidence: Floats  # (series,)
 
@@ -125,7 +131,7 @@ def signature_slope(
 ) -> Floats:
     """The log evidence's gradient in one signature's waves, by Fisher's identity.
 
-    ``weights`` (series, shift) are the posterior over the noise.
+    ``weights`` (series, warp) are the posterior over the noise.
     """
     shrinkage = estimate.shrinkage(series)
     slope = (weights * beliefs.loadings.mean[..., k]).T @ series.centred(shrinkage)[c]
@@ -207,7 +213,7 @@ def maximise(series: Series, estimate: Estimate, beliefs: Beliefs) -> Estimate:
         determined = np.sum(1 - estimate.shrinkage(series) * estimate.noise / variance)
         variance = max(np.einsum("csd,sd->", beliefs.baselines**2, posterior) / determined, 1e-6)
     others = estimate.updated(
-        shares=_learn_shares(posterior, estimate.lattice.whole_cycle),
+        shares=estimate.warps.learn_shares(posterior, estimate.lattice.whole_cycle),
         loadings=estimate.loadings.learn(posterior, beliefs.loadings),
         noise=shrunk_noise(beliefs.squares, np.maximum(series.count - estimate.flat_baseline, 0)),
         baseline_variance=variance,
@@ -224,14 +230,14 @@ def shrunk_noise(squares: Floats, df: Floats) -> Floats:
     return (df * variances + prior_df * prior_variance) / (df + prior_df)
 
 
-def _learn_shares(posterior: Floats, wraps: bool) -> Floats:
-    """A smoothed histogram of the shifts, with a few series' worth spread evenly."""
-    n, size = posterior.shape
-    lags = np.abs(np.arange(size)[:, None] - np.arange(size))
-    lags = np.minimum(lags, size - lags) if wraps else lags
-    kernel = np.exp(-0.5 * (lags / (0.25 * size / n**0.4)) ** 2)
-    smoothed = kernel @ posterior.sum(axis=0) / kernel.sum(axis=0)
-    return (n * smoothed / smoothed.sum() + 6 / size) / (n + 6)
+def null_noise(series: Series) -> Floats:
+    return shrunk_noise(np.sum(series.centred() ** 2, axis=2), np.maximum(series.count - 1, 0))
+
+
+def null_evidence(series: Series, estimate: Estimate) -> float:
+    """For white noise with no signature, with the noise learned again."""
+    silent = estimate.updated(waves=0 * estimate.waves, noise=null_noise(series))
+    return float(expect(series, silent).log_evidence.sum())
 
 
 class Run(NamedTuple):

@@ -2,77 +2,97 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds._numerics.parallel import single_threaded_blas
-from bayes_lds._numerics.rows import row_moments, typical_variance
+from bayes_lds._numerics.parallel import report, single_threaded_blas
+from bayes_lds._numerics.rows import evenly, row_moments
 from bayes_lds.core.course import Cells, TimeCourse
 from bayes_lds.core.fit import Fit
 from bayes_lds.core.holdout import Holdout, errors
 from bayes_lds.core.predictive import Normal
-from bayes_lds.mispca import em
-from bayes_lds.mispca.em import Beliefs, Estimate, Series
-from bayes_lds.mispca.programmes import Programmes, baselines, reduce
-from bayes_lds.mispca.search import search
+from bayes_lds.mispca import doubt, em, search
+from bayes_lds.mispca.detection import FALSE_ALARM_RATE, Coloured
+from bayes_lds.mispca.doubt import Conclusions
+from bayes_lds.mispca.em import Estimate, Series
+from bayes_lds.mispca.sides import Genes, Subjects
 from bayes_lds.mispca.signature import Lattice
 
 MOST_RANK, MOST_COLUMNS = 6, 5000
+_SEARCH_SERIES, _LEARNING_SERIES, _MOST_STEPS = 600, 3000, 200
+
+
+class Freedom(NamedTuple):
+    lattice: Lattice
+    subjects: bool  # whether they are shifted, and not the genes
+    max_stretch: float
+    may_cycle: bool
 
 
 @dataclass(frozen=True, eq=False)
 class MisPCAFit(Fit):
-    series: Series
+    side: Genes | Subjects
     estimate: Estimate
-    beliefs: Beliefs
-    unit: float  # of the series
-    units: Floats  # (gene, 1) the same, but larger for a wild gene, so that it counts as usual
-    offsets: Floats  # (gene, array or 1) taken off first
-    programmes: Programmes | None  # where subjects are shifted
+    found: Conclusions
+    waves: Floats  # (draw, channel, rank, wave) of the signature's posterior
+    band: Floats | None  # (channel, rank, wave, wave) a covariance about each, if they are means
+    signal: bool
+    p_value: float
 
     @classmethod
     @single_threaded_blas
-    def of(cls, course: TimeCourse, lattice: Lattice, rank: int, subjects: bool) -> Self:
+    def of(cls, course: TimeCourse, freedom: Freedom, rank: int) -> Self:
+        lattice, subjects, max_stretch, may_cycle = freedom
         check_alignable(course, rank, subjects)
-        values, design, moments = course.values, course.design, row_moments(course.values)
-        variance, usual = moments.variance, typical_variance(moments)
-        wild = variance > 30 * np.quantile(variance[variance > 0], 0.95, method="lower")
-        units = np.sqrt(np.where(wild, variance, usual))[:, None]
-        if subjects:
-            programmes = reduce(values, design, rank)
-            unit, offsets, scores = 1.0, programmes.baselines, programmes.scores
-            seen = (np.unique(design.series)[:, None] == design.series) & ~np.isnan(scores[0])
-            series = Series(np.nan_to_num(scores)[:, None] * seen, seen.astype(float))
-        else:
-            programmes, unit, offsets = None, usual**0.5, 0 * moments.mean[:, None]
-            # The poster's circular series have no baseline, so there its size is learned.
-            far_from_zero = np.nanmedian(np.abs(moments.mean)) > 10 * unit
-            if far_from_zero or not lattice.circular or design.series.any():
-                offsets = baselines(values, design)
-            seen = ~course.gaps & (variance[:, None] > 1e-12 * usual)
-            series = Series(np.where(seen, (values - offsets) / units, 0)[None], seen.astype(float))
-        run = search(series, lattice, 1 if subjects else rank, subjects)
-        scales = unit, units, offsets, programmes
-        return cls(course, series, run.estimate, run.beliefs, *scales, converged=run.converged)
+        side = Subjects.of(course, rank) if subjects else Genes.of(course, lattice.circular)
+        series, n = side.series, len(side.series.seen)
+        energy = np.sum(series.centred() ** 2, axis=(0, 2))
+        ranked = np.argsort(-energy, kind="stable")[: np.count_nonzero(series.count > 1)]
+        some = series.take(ranked[evenly(len(ranked), _SEARCH_SERIES)])
+        run = search.best_shifted(some, lattice, side.prior)
+        if may_cycle and rank == 1 and not subjects:
+            run = search.or_cyclic(some, run)
+        coloured = Coloured.of(some, lattice.times)
+        p_value = side.p_value(coloured)
+        signal = p_value <= FALSE_ALARM_RATE or coloured.is_overwhelmed(some, run)
+        estimate = search.with_rank(some, run.estimate, 1 if subjects else rank)
+        if signal and max_stretch > 1 and estimate.lattice is lattice:
+            estimate = search.or_stretched(some, estimate, max_stretch)
+        report("Aligning", 0, 1)
+        # Noise settles nowhere, and a stretch makes each series far more costly.
+        most = _LEARNING_SERIES if signal and len(estimate.warps.logs) == 1 else _SEARCH_SERIES
+        learned = series if n <= most else series.take(ranked[evenly(len(ranked), most)])
+        run = em.iterate(
+            learned, _with_usual_noise(estimate, learned), _MOST_STEPS if signal else 3
+        )
+        estimate, wider = run.estimate, doubt.inflation(learned, run.estimate, run.beliefs)
+        draws, means = estimate.waves[None][:0], estimate.waves[None]
+        if signal:
+            draws, means = doubt.signature_draws(learned, estimate, wider)
+        estimate = estimate if learned is series else doubt.with_own_noise(series, estimate)
+        found, band = doubt.conclude(series, estimate, wider, draws), estimate.covariances
+        return cls(
+            course,
+            side,
+            estimate,
+            found,
+            means,
+            band,
+            signal,
+            p_value,
+            converged=run.converged or not signal,
+        )
+
+    @property
+    def series(self) -> Series:
+        return self.side.series
 
     @cached_property
     def profiles(self) -> tuple[Floats, Floats, Floats]:
         """(gene, array) posterior means and variances of the profiles, and (gene, 1) the noise."""
-        mean, variance = em.predict(self.estimate, self.beliefs)
-        noise, count = self.estimate.noise[..., None], self.series.count[:, None]
-        if self.programmes is None:
-            constants = row_moments(self.course.values).mean[:, None]
-            mean = np.where(count == 0, constants, mean[0] * self.units + self.offsets)
-            variance += noise / np.maximum(count, 1)
-            return mean, variance[0] * self.units**2, noise[0] * self.units**2
-        codes, loadings = self.course.design.series, self.programmes.loadings
-        arrays = np.s_[:, codes, np.arange(len(codes))]
-        mean, variance = mean[arrays], (variance + noise)[arrays]
-        noise = self.programmes.noise[:, None]
-        variance = loadings**2 @ variance + noise / np.maximum(count[codes, 0], 1)
-        return self.offsets + loadings @ mean, variance, noise
+        return self.side.profiles(self.found, self.estimate.noise)
 
     def predict(self, cells: Cells) -> Normal:
         return self._predict(cells, noisy=True)
@@ -84,6 +104,11 @@ class MisPCAFit(Fit):
         means, variances, noise = self.profiles
         mean, sd = means[cells], np.sqrt(variances[cells] + noisy * noise[cells.rows, 0])
         return Normal(mean, np.where(np.isnan(mean), np.nan, sd))
+
+
+def _with_usual_noise(estimate: Estimate, series: Series) -> Estimate:
+    usual = np.median(estimate.noise, axis=1, keepdims=True)
+    return estimate.updated(noise=usual * np.ones(len(series.seen)))
 
 
 def check_alignable(course: TimeCourse, rank: int, subjects: bool) -> None:
@@ -101,12 +126,12 @@ def check_alignable(course: TimeCourse, rank: int, subjects: bool) -> None:
         raise ValueError(f"This table can support a rank of at most {most}.")
 
 
-def choose_rank(course: TimeCourse, lattice: Lattice, subjects: bool) -> int:
+def choose_rank(course: TimeCourse, freedom: Freedom) -> int:
     """Add signatures while they improve the error on a hidden tenth of the values by 1% or more."""
     holdout, best = Holdout.of_a_tenth(course), np.inf
     for rank in range(1, MOST_RANK + 1):
         try:
-            fit = MisPCAFit.of(holdout.shown, lattice, rank, subjects)
+            fit = MisPCAFit.of(holdout.shown, freedom, rank)
         except ValueError:  # the table cannot support this rank
             return max(rank - 1, 1)
         if not (error := np.abs(holdout.score(fit, errors)["error"]).sum()) < 0.99 * best:

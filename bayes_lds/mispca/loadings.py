@@ -60,7 +60,7 @@ class Gaussian(NamedTuple):
 
 
 class Responders(NamedTuple):
-    """For subjects, whose response is absent, or of a log-normal size about 1."""
+    """For subjects and cyclic genes, whose response is absent, or of a log-normal size about 1."""
 
     silent: float = 0.2
 

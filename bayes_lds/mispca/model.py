@@ -14,19 +14,27 @@ from bayes_lds.core.notes import convergence
 from bayes_lds.core.posterior import Findings, Posterior, Sampling
 from bayes_lds.core.settings import whole_number
 from bayes_lds.mispca import poster, summary
-from bayes_lds.mispca.fit import MisPCAFit, check_alignable, choose_rank
+from bayes_lds.mispca.fit import Freedom, MisPCAFit, check_alignable, choose_rank
+from bayes_lds.mispca.sides import subject_labels
 from bayes_lds.mispca.signature import DEFAULT_REACH, Lattice
+
+USUAL_STRETCH, MOST_STRETCH = 2.0, 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class MisPCA(Model):
     """Series show one signature, each at its own delay and strength: x = a h(t - d) + noise.
 
+    If the evidence is for it, each series also has its own stretch of time.
+
     Parameters
     ----------
     max_shift
         The most by which two series' delays differ, in the input's time unit. By default 60% of
         the window, or the whole cycle if circular. 0 gives the unshifted model.
+    max_stretch
+        The most by which a series is slower or faster than the signature. By default 2, or 1 if
+        the boundary is circular or ``max_shift`` is 0. With 1 there are only shifts.
     boundary
         ``"open"``: a response may start before the window or outlast it. ``"circular"``: what
         leaves one end of the window enters at the other.
@@ -48,6 +56,7 @@ class MisPCA(Model):
     takes: ClassVar = "estimates"
 
     max_shift: float | None = None
+    max_stretch: float | None = None
     boundary: Literal["open", "circular"] = "open"
     rank: int | Literal["auto"] = 1
     over: Literal["subject", "gene"] | None = None
@@ -65,6 +74,12 @@ class MisPCA(Model):
                     f"max_shift must be a finite time, zero or more; got {self.max_shift!r}."
                 )
             object.__setattr__(self, "max_shift", float(self.max_shift))
+        if self.max_stretch is not None:
+            if isinstance(self.max_stretch, str) or not 1 <= self.max_stretch <= MOST_STRETCH:
+                raise ValueError(
+                    f"max_stretch must be from 1 to {MOST_STRETCH:g}; got {self.max_stretch!r}."
+                )
+            object.__setattr__(self, "max_stretch", float(self.max_stretch))
 
     def shifts_subjects(self, design: Design) -> bool:
         return bool(design.series.any()) if self.over is None else self.over == "subject"
@@ -73,8 +88,12 @@ class MisPCA(Model):
         subjects = self.shifts_subjects(course.design)
         check_alignable(course, 1, subjects)
         lattice = Lattice.of(course.design, self.max_shift, self.boundary == "circular")
-        rank = choose_rank(course, lattice, subjects) if self.rank == "auto" else self.rank
-        return MisPCAFit.of(course, lattice, rank, subjects)
+        rigid = lattice.circular or self.max_shift == 0
+        most = self.max_stretch or (1.0 if rigid else USUAL_STRETCH)
+        freedom = Freedom(lattice, subjects, most, may_cycle=self.max_shift is None)
+        return MisPCAFit.of(
+            course, freedom, choose_rank(course, freedom) if self.rank == "auto" else self.rank
+        )
 
     def align(
         self,
@@ -89,10 +108,11 @@ class MisPCA(Model):
         stamped = Findings(attrs={"model": model.to_json()})
         if method == "bayes":
             fit = model.fit(course)
-            return fit, stamped | summary.findings(fit, ci_prob)
+            return fit, stamped | summary.findings(fit, ci_prob, model.over is None)
         steps = np.diff(np.sort(design.times)) / design.step
         needs = {
             "boundary='circular'": self.boundary == "circular" or method == "pca",
+            "no stretch": self.max_stretch in (None, 1),
             "rank 1": self.rank == 1,
             "one subject": not design.series.any() and model.over != "subject",
             "distinct, evenly spaced times": np.allclose(steps, 1),
@@ -108,7 +128,7 @@ class MisPCA(Model):
         from bayes_lds.mispca.sample import sample  # nutpie takes seconds to import
 
         sampling.refuse_priors(self)
-        return sample(self.fit(course), sampling)
+        return sample(self.fit(course), sampling, self.over is None)
 
     def simulate(
         self,
@@ -121,7 +141,8 @@ class MisPCA(Model):
         """Noise has variance 1, and loadings variance ``snr``. Delays are whole steps from zero.
 
         ``signature`` holds one value per distinct time (a row of them for each component), and is
-        scaled to unit length. By default it is a smooth pulse.
+        scaled to unit length. By default it is a smooth pulse. Series are stretched only if
+        ``max_stretch`` is given.
         """
         times, circular = np.unique(design.times), self.boundary == "circular"
         subjects, window = self.shifts_subjects(design), design.span + design.step * circular
@@ -140,17 +161,25 @@ class MisPCA(Model):
         n_series = len(design.series_columns) if subjects else n_genes
         delays = design.step * rng.integers(int(reach / design.step + 1e-9) + 1, size=n_series)
         shifted = design.times - (delays[design.series][None] if subjects else delays[:, None])
+        stretches = np.ones(n_series)
+        if self.max_stretch and self.max_stretch > 1:
+            stretches = self.max_stretch ** rng.uniform(-1, 1, n_series)
+            pivot = np.average(times, weights=np.gradient(shapes[0]) ** 2 + 1e-300)
+            shifted = pivot + (shifted - pivot) / (
+                stretches[design.series] if subjects else stretches[:, None]
+            )
         loadings = np.sqrt(snr) * rng.standard_normal((n_genes, len(shapes)))
         profiles, period = np.zeros((n_genes, len(design))), window if circular else None
         for loading, shape in zip(loadings.T, shapes, strict=True):
             profiles += loading[:, None] * np.interp(shifted, times, shape, period=period)
         truth: dict[str, Any] = {
             "delay": ("delayed_subject" if subjects else "gene", delays),
+            "stretch": ("delayed_subject" if subjects else "gene", stretches),
             "signature": (("component", "aligned_time"), shapes),
             "loading": (("gene", "component"), loadings),
         }
         if len(shapes) == 1:
             truth |= {"signature": ("aligned_time", shapes[0]), "loading": ("gene", loadings[:, 0])}
         if subjects:
-            truth["delayed_subject"] = ("delayed_subject", summary.subject_labels(design))
+            truth["delayed_subject"] = ("delayed_subject", subject_labels(design))
         return Simulated(profiles, profiles + rng.standard_normal(profiles.shape), truth)

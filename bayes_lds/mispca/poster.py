@@ -6,15 +6,16 @@ import numpy as np
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bayes_lds._numerics.compiled import Floats, Ints
-from bayes_lds._numerics.parallel import map_threads, single_threaded_blas
+from bayes_lds._numerics.compiled import Floats, Ints, frozen
+from bayes_lds._numerics.parallel import SERIAL_CELLS, map_threads, single_threaded_blas
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.settings import Seed
+from bayes_lds.mispca.kernels import climb
 from bayes_lds.mispca.loadings import signs
 from bayes_lds.mispca.signature import Lattice
 
 MOST_COMBINATIONS = 10**8
-_RESTART_CELLS, _MOST_STEPS, _MOST_POWER_STEPS = 60_000, 200, 30
+_RESTART_CELLS = 60_000
 _BATCH = 4096
 
 
@@ -85,45 +86,19 @@ def alternating(x: Floats, most: int, restarts: int, rng: np.random.Generator) -
     strongest = np.argsort(-np.sum(some**2, axis=1))[: restarts - 1]
     starts = [_at_shifts(some, np.zeros(len(some), np.intp)).signature, *some[strongest]]
     starts = [start for start in starts if start.any()]
-    runs = map_threads(lambda start: _alternate(some, most, start), starts)
+
+    def run(start: Floats) -> Aligned:
+        return _alternate(some, most, start)
+
+    runs = map_threads(run, starts) if some.size > SERIAL_CELLS // 4 else map(run, starts)
     climbed = _alternate(x, most, max(runs, key=lambda run: run.objective[-1]).signature)
     final = _at_shifts(x, climbed.shifts)
     return final._replace(objective=climbed.objective + final.objective)
 
 
 def _alternate(x: Floats, most: int, signature: Floats) -> Aligned:
-    (n, p), objective, shifts = x.shape, list[float](), np.full(len(x), -1)
-    rotations, signature, slide = _rotations(x), signature / np.linalg.norm(signature), True
-    for _ in range(_MOST_STEPS):
-        if slide and most < p - 1:
-            scores = (x @ _copies(signature, np.arange(p)).T) ** 2
-            signature = np.roll(signature, _best_window(scores, most))
-        before = shifts
-        shifts = np.argmax(np.abs(x @ _copies(signature, np.arange(most + 1)).T), axis=1)
-        # Once the shifts settle, see whether their whole window should move, and stop if not.
-        # Among very many series a few always flip, and waiting for them would cost ever more steps.
-        settled = bool(np.count_nonzero(before != shifts) * 100 < n)
-        if settled and slide:
-            break
-        slide, aligned, value = settled, rotations[np.arange(n), shifts], 0.0
-        for _ in range(_MOST_POWER_STEPS):  # each raises the objective, like the full eigenvector
-            product = (aligned @ signature) @ aligned
-            previous, value = value, float(np.linalg.norm(product))
-            signature = product / value
-            if value - previous < 1e-5 * value:
-                break
-        objective.append(float(np.sum((aligned @ signature) ** 2)) / n)
-    return Aligned(shifts, signature, objective)
-
-
-def _best_window(scores: Floats, most: int) -> int:
-    """Where ``most + 1`` neighbouring shifts hold the greatest sum of the rows' best scores."""
-    best, width = np.hstack([scores, scores[:, :most]]), 1
-    while width <= most:
-        reach = min(width, most + 1 - width)
-        best, width = np.maximum(best[:, :-reach], best[:, reach:]), width + reach
-    totals = best.sum(axis=0)
-    return int(np.argmax(totals)) if totals.max() > totals[0] * (1 + 1e-12) else 0
+    shifts, signature, objective = climb(frozen(x), most, signature / np.linalg.norm(signature))
+    return Aligned(shifts, signature, objective.tolist())
 
 
 def sequential(x: Floats, most: int) -> Aligned:

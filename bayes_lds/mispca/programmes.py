@@ -17,7 +17,6 @@ class Programmes(NamedTuple):
     loadings: Floats  # (gene, rank)
     baselines: Floats  # (gene, array)
     noise: Floats  # (gene,)
-    components: Floats  # (component, array) the principal ones, which the scores combine
 
 
 def baselines(values: Floats, design: Design) -> Floats:
@@ -47,8 +46,7 @@ def reduce(values: Floats, design: Design, rank: int) -> Programmes:
     df = np.maximum(seen.sum(axis=1) - rank - n_series + 1, 1)
     noise = (squares + np.median(squares) / len(design) + 1e-300) / df
     scores[~seen.any(axis=0)] = np.nan
-    components = np.linalg.svd(sized, full_matrices=False)[0].T
-    return Programmes((scores * flips).T, loadings * flips, levels, noise, components)
+    return Programmes((scores * flips).T, loadings * flips, levels, noise)
 
 
 def _components(values: Floats, seen: Floats, design: Design, rank: int) -> tuple[Floats, ...]:

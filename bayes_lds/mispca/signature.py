@@ -1,6 +1,6 @@
-"""A signature on a fine grid in real time, its shifted copies, and its learned smoothness."""
+"""A signature on a fine grid in real time, and its learned smoothness and frequency."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_lds._numerics.compiled import Floats, Ints
 from bayes_lds.core.design import Design
+from bayes_lds.lds.catalogue import Oscillator
 
 DEFAULT_REACH = 0.6  # of the window, by which series may differ
 _FEWEST_STEPS, _MOST_STEPS, _MOST_CIRCULAR_STEPS = 48, 300, 1024
@@ -50,11 +51,28 @@ class Lattice:
         count = min(self.width + self.width // 2 + 1, self.size)
         return np.arange(count) - count // 2
 
-    def reader(self, shifts: Ints) -> Any:
-        """The sparse (shift x column, grid) matrix that reads each shifted copy at the times."""
+    @property
+    def span(self) -> int:
+        return round(np.ptp(self.times) / self.step)
+
+    def one_cycle(self, period: float) -> "Lattice":
+        step, size = period / _FEWEST_STEPS, _FEWEST_STEPS
+        return Lattice(self.times, step, size, size - 1, True, self.spacing * self.step / step)
+
+    def for_stretches(self, most: float) -> "Lattice":
+        """With room for a fast series, which sees further along the signature."""
+        return self if self.circular else replace(self, size=round(self.size * most**0.5))
+
+    def carried(self, waves: Floats, spectra: Floats, to: "Lattice") -> tuple[Floats, Floats]:
+        """The same signatures on a larger lattice, which is padded opposite the window."""
+        grid, cut = waves @ self.basis.T, (self.size + self.span) // 2
+        grid = np.insert(grid, [cut] * (to.size - self.size), grid[..., cut - 1, None], axis=-1)
+        return grid @ to.basis, spectra[..., np.arange(to.size) * self.size // to.size]
+
+    def reader(self, places: Floats) -> Any:
+        """The sparse (place, grid) matrix that reads the signature between its points."""
         from scipy.sparse import csr_array  # slow to import
 
-        places = ((self.times - self.times.min()) / self.step - shifts[:, None]).ravel()
         below = np.floor(places + 1e-9)
         points = np.column_stack([below, below + 1]).astype(np.intp) % self.size
         weights = np.column_stack([1 - (places - below), places - below])
@@ -75,10 +93,22 @@ class Lattice:
 
     @cached_property
     def _spectra(self) -> Floats:
-        """Matérn shapes from white to very smooth."""
+        """Matérn shapes from white to very smooth, and those of oscillators."""
         lengths = np.geomspace(0.2, self.size / 3, 14)[:, None]
         squares = (2 * np.pi * lengths * self.frequencies) ** 2
         shapes = np.concatenate([(1 + squares / (2 * nu)) ** -(nu + 0.5) for nu in (0.5, 1.5, 5)])
+        lags = np.minimum(np.arange(self.size), self.size - np.arange(self.size))
+        periods = np.geomspace(3 * min(self.spacing, self.size / 12), self.size / 3, 20)[:, None]
+        for cycles in (0.25, 0.5, 1):  # that a phase lasts
+            carry = Oscillator().step(lags, q=1, period=periods, timescale=cycles * periods)[0][0][
+                0
+            ]
+            # Cubed, since an oscillator's own path is as rough as a random walk.
+            power = np.abs(np.fft.rfft(carry))[:, (np.arange(self.size) + 1) // 2]
+            shapes = np.vstack([shapes, power**3])
+        # Finer than the arrays are spaced, the grid would hold several signatures, interleaved.
+        if (finest := np.diff(np.unique(self.times)).min() / self.step) > 1.2:
+            shapes /= 1 + (2 * finest * self.frequencies) ** 16
         return np.maximum(shapes / shapes.mean(axis=1, keepdims=True), 1e-12)
 
     def first_spectrum(self) -> Floats:

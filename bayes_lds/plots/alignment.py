@@ -48,9 +48,11 @@ def aligned_series(fit: Result) -> Figure:
         series = data[rows] / loadings[rows, None]
     signature, circular = aligned["signature"].values, '"circular"' in result.attrs["model"]
     figure, (before, after) = panels(1, 2, 9, 3.3, sharey=True)
+    circular, pivot = circular or "period" in aligned.attrs, aligned.attrs.get("pivot", 0)
+    stretches = aligned.get("stretch", xr.ones_like(aligned["delay"])).values[rows]
     for at, (curve, delay) in enumerate(zip(series, aligned["delay"].values[rows], strict=True)):
         curve = curve - np.nanmean(curve - signature) if np.isfinite(curve).any() else curve
-        clock = times + delay
+        clock = pivot + delay + (times - pivot) * stretches[at]
         if circular:
             clock = times[0] + (clock - times[0] + 1e-9) % (len(times) * (times[1] - times[0]))
         style = {"color": COLOURS[at % 6], "linewidth": 1, "alpha": 0.7}
@@ -63,7 +65,7 @@ def aligned_series(fit: Result) -> Figure:
     after.legend(frameon=False)
     before.set(title="As measured", xlabel=time_label(result.attrs))
     before.set_ylabel("on the signature's scale")
-    after.set(title="Aligned", xlabel=time_label(result.attrs, "time less delay"))
+    after.set(title="Aligned", xlabel=time_label(result.attrs, "aligned time"))
     return figure
 
 

@@ -105,15 +105,41 @@ def alignment_facts(result: xr.DataTree, table: xr.DataArray | None) -> dict[str
         f"{aligned.sizes.get('component', 1)} "
         f"explaining {aligned['explained_variance'].item():.0%} of the variance"
     )
-    facts |= observation_facts(result)
+    facts |= observation_facts(result) | _what_moved(result, aligned)
     if result.attrs.get("signal"):
-        facts["Signal"] = f"found (permutation p = {result.attrs['signal_p_value']:.2g})"
+        p_value = result.attrs["signal_p_value"]
+        facts["Signal"] = (
+            f"found (p = {p_value:.2g})" if p_value <= 0.01 else "found, by its evidence"
+        )
+        by_signature = np.nan_to_num(aligned["loading"].values).reshape(aligned.sizes["gene"], -1).T
+        names = (aligned["gene"].values[np.argsort(-np.abs(each))[:8]] for each in by_signature)
+        facts["Driven by"] = "\n".join(", ".join(map(str, each)) for each in names)
     return facts | note_facts(result)
+
+
+def _what_moved(result: xr.DataTree, aligned: xr.Dataset) -> dict[str, str]:
+    why = (
+        "since the table has several" if "subject" in aligned.dims else "since there is one subject"
+    )
+    why = "as was asked" if json.loads(result.attrs["model"]).get("over") else why
+    facts = {"Shifted": f"the {aligned['delay'].dims[0]}s, {why}"}
+    if "period" in aligned.attrs:
+        facts["Cycle"] = (
+            f"the signature repeats every {aligned.attrs['period']:.3g}; delays are times of peaks"
+        )
+    if "stretch" in aligned and np.ptp(stretches := aligned["stretch"].values):
+        facts["Stretched"] = (
+            f"from {stretches.min():.2g} to {stretches.max():.2g} times as slow as the signature; "
+            f"delays are those of its time {aligned.attrs['pivot']:.3g}"
+        )
+    return facts
 
 
 def delay_table(result: xr.DataTree) -> pd.DataFrame:
     over = result["aligned/delay"].dims[0]
-    return to_frame(result).drop(columns="component", errors="ignore").set_index(over)
+    table = to_frame(result).drop(columns="component", errors="ignore").set_index(over)
+    unstretched = "stretch" in table and (table["stretch"] == 1).all()
+    return table.drop(columns=list(table.filter(like="stretch"))) if unstretched else table
 
 
 def note_facts(result: xr.DataTree) -> dict[str, str]:

@@ -51,7 +51,7 @@ def observation_methods(result: xr.DataTree) -> str:
 def alignment_methods(result: xr.DataTree) -> str:
     aligned = result["aligned"].to_dataset()
     how = (
-        "posterior modes, with all shifts summed over"
+        "posterior modes, with all shifts and any stretches summed over"
         if result.attrs["method"] == "bayes"
         else f"estimates of the {result.attrs['method']} method"
     )

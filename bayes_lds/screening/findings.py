@@ -20,7 +20,7 @@ from bayes_lds.screening.genes import Measured
 from bayes_lds.screening.learning import Screen
 from bayes_lds.screening.noise import FEWEST_GENES
 from bayes_lds.screening.period import learn_period
-from bayes_lds.screening.questions import Change, Difference, Question, Rhythm
+from bayes_lds.screening.questions import Change, Difference, Question, Rhythm, is_replicated
 from bayes_lds.screening.terms import Grid
 
 LEARNING_GENES = 3000
@@ -94,7 +94,7 @@ def answer(asked: Asked, lens: Lens, scale: Scale) -> Findings:
     found.groups["fitted"] = _fitted(screen, unit)
     found.attrs.update(question=asked.question, covariates=", ".join(asked.covariates))
     found.attrs["random_terms"] = ", ".join(terms.random)
-    return found | Findings(notes=_notes(asked, course, len(rows)))
+    return found | Findings(notes=_notes(asked, course, len(rows), found.attrs.get("period", 0)))
 
 
 def by_gene_coords(course: TimeCourse) -> dict[str, Any]:
@@ -155,12 +155,22 @@ def _fitted(screen: Screen, unit: float) -> xr.Dataset:
     return xr.Dataset(variables, attrs={"df": noise.df})
 
 
-def _notes(asked: Asked, course: TimeCourse, n_genes: int) -> list[str]:
+def _notes(asked: Asked, course: TimeCourse, n_genes: int, period: float) -> list[str]:
     design, notes = course.design, []
-    if design.points.max() + 1 == len(design) and asked.question != "rhythm":
+    if not (is_replicated(design) or design.has_subjects) and asked.question != "rhythm":
         notes.append(
             "There are no replicates, so only smooth responses can be told from noise, and they "
             "are shown only for the subjects or cultures that were measured."
+        )
+    sampled = (Grid.of(design).arrays > 0).sum(axis=1)
+    if asked.question == "difference" and 2 * sampled.min() < sampled.max():
+        notes.append(
+            "One condition has far fewer times than another, and they are compared only there. To "
+            "find responses at the other times, ask for a change."
+        )
+    if asked.period is None and 1.5 * period > design.span + design.step:
+        notes.append(
+            "About one cycle was sampled, so its period is unsure. Give it if you know it."
         )
     if n_genes < FEWEST_GENES:
         notes.append(

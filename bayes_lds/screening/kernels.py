@@ -190,6 +190,7 @@ def weigh(
     reduced: Reduced,
     shifts: Floats,
     precisions: Floats,
+    says: Floats,
     log_shares: Floats,
     work: Floats,
     logs: Floats,
@@ -232,7 +233,7 @@ def weigh(
                     as_lanes(out.classes)[b, k] += share
                 else:
                     moments, pulls = as_lanes(out.moments)[k, c], as_lanes(out.pulls)[b]
-                    _accumulate(swept[c, k], share, sure, precisions[k, c], moments, pulls)
+                    _accumulate(swept[c, k], share, sure, precisions[k, c], says[c], moments, pulls)
 
 
 @inlined
@@ -249,13 +250,19 @@ def _summarise(
 
 @inlined
 def _accumulate(
-    own: Lanes, share: Lanes, sure: Lanes, precision: Floats, moments: Lanes, pulls: Lanes
+    own: Lanes,
+    share: Lanes,
+    sure: Lanes,
+    precision: Floats,
+    say: float,
+    moments: Lanes,
+    pulls: Lanes,
 ) -> None:
     m = len(own) - 1
     moments[m, m] += share
     for i in range(m):
         mean = sure * own[m, i]
         for j in range(m):
-            pulls[j] += mean * precision[i, j]
+            pulls[j] += mean * (say * precision[i, j])
         for j in range(i + 1):
             moments[i, j] += mean * own[m, j] - share * own[i, j]

@@ -24,6 +24,7 @@ _ROUNDS = (3, 3, 4, 4)
 _PART_STEPS = 6
 NOISE_GENES = 1200  # every gene shows the noise, so fewer are needed than for the responses
 FEWEST_HITS = 25  # shapes learned from fewer follow some small group's shared noise
+RESPONDERS_SAY = 0.1  # in what the arrays do; responses that lean one way would drag it along
 SURE = 0.99  # that a factor responds, before it is left in the effects
 
 
@@ -62,9 +63,10 @@ class Screen:
                 np.zeros((traits.shape[1], m)),
                 _information(reduced, responses, n),
             )
+            say = RESPONDERS_SAY if done else 1.0
             for _ in range(n_steps):
-                weighed = responses.weigh(reduced, traits @ slopes)
-                slopes += _regression_step(traits, weighed, responses, information)
+                weighed = responses.weigh(reduced, traits @ slopes, say)
+                slopes += _regression_step(traits, weighed, responses, information, say)
                 responses = responses.improved(weighed, settled=done > 0)
             moves, total = slopes @ terms.asked.T, total + slopes[2:]
             noise = replace(
@@ -143,11 +145,11 @@ def _information(reduced: kernels.Reduced, responses: Responses, n_genes: int) -
     """Each gene's about its effects, beside a usual gene's."""
     error = responses.root @ responses.root.T
     by_class = np.einsum("bkijl,ij->bkl", reduced.products[:, :, :-1, :-1], error)
-    return by_gene(by_class.mean(axis=1), n_genes) / len(error)
+    return (information := by_gene(by_class.mean(axis=1), n_genes)) / (information.mean() + 1e-300)
 
 
 def _regression_step(
-    traits: Floats, weighed: kernels.Weighed, responses: Responses, information: Floats
+    traits: Floats, weighed: kernels.Weighed, responses: Responses, information: Floats, say: float
 ) -> Floats:
     """What unwanted factors do along the effects shows in the genes that have them and are quiet.
 
@@ -157,7 +159,7 @@ def _regression_step(
     chances, pulls = normalise(by_gene(weighed.log_evidence, n)), by_gene(weighed.pulls, n)
     # A response is narrow in some directions, so its gene says more than its whole size suggests.
     sizes = np.append(0, np.tile(responses.sizes, len(responses.shapes))) / (3 * m)
-    weights = pulls[:, m] * (chances @ (1 / (1 + sizes))) * information
+    weights = pulls[:, m] * (chances @ (np.where(sizes, say, 1) / (1 + sizes))) * information
     weights /= 1 + information * np.trace(responses.excess) / m
     gram = (traits.T * weights) @ traits + 1e-6 * np.eye(traits.shape[1])
     return np.linalg.solve(gram, traits.T @ pulls[:, :m]) @ responses.root @ responses.root.T

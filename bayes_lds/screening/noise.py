@@ -37,6 +37,7 @@ MOST_DF = 10.0
 CLASSES = 4
 _PLAIN_STEPS, _STEPS = 5, 11  # before any factor is sought, so that subjects have the first claim
 _KNOTS, _LEFT = 5, 0.5
+_LEVELS_APART = 3.0  # a typical gene's sds, between the quartiles
 _UNSEEN = 0.5  # genes with little of the learned factors may have others of their own
 
 
@@ -87,7 +88,11 @@ class Noise:
     def traits(self, levels: Floats) -> Floats:
         """(gene, 2) what the offsets multiply."""
         held = np.clip(levels, self.knots[0], self.knots[-1]) - np.median(self.knots)
-        return np.column_stack([np.ones(len(levels)), held / (np.ptp(self.knots) or 1)])
+        # Levels that lie close together are those of ratios, and are made by the responses.
+        are_amounts = np.ptp(np.quantile(self.knots, [0.25, 0.75])) > _LEVELS_APART
+        return np.column_stack(
+            [np.ones(len(levels)), are_amounts * held / (np.ptp(self.knots) or 1)]
+        )
 
     def weights(self, genes: Measured) -> Floats:
         return 1 / (self.array_variances + genes.extra / self.usual_variance(genes.levels)[:, None])

@@ -63,7 +63,7 @@ class Change(Question):
         for arrays in grid.arrays:
             own, most = np.flatnonzero(arrays), max(MOST_EFFECTS // n_conditions, 2)
             # Without replicates, the rougher half of the ways to move must stand for the noise.
-            if design.points.max() + 3 > len(design):
+            if not is_replicated(design):
                 most = min(most, max((arrays.sum() - 1) // 2, 1))
             bases.append(np.zeros((n_times, min(most, len(own) - 1))))
             bases[-1][own] = spanned(modes(np.arange(len(own)), most))
@@ -89,15 +89,23 @@ class Difference(Question):
         if spans[:, 0].max() > spans[:, 1].min():
             raise ValueError(
                 "The conditions were not measured over a common stretch of time, so a difference "
-                "cannot be told from a change. Choose two that were with pair= (--pair)."
+                "cannot be told from a change. Check the times, which count the columns if none "
+                "are given." + " Or choose two with pair= (--pair)." * (n_conditions > 2)
             )
         sampled = (grid.arrays > 0).sum(axis=1)
         most = max(MOST_EFFECTS // (n_conditions - 1), 2) - 1
-        if design.points.max() + 3 > len(design):
+        if not is_replicated(design):
             most = min(most, (int(sampled.min()) - 1) // 2)
         level = np.full((n_times, 1), n_times**-0.5)
-        common = np.hstack([level, spanned(modes(ranks, sampled.max() - 1))])
-        common = np.eye(n_times) if sampled.max() == n_times else common
+        # What the conditions have in common is free at one's times, and straight between them.
+        knots = grid.times[grid.arrays[sampled.argmax()] > 0]
+        if sampled.min() < n_times and not is_replicated(design):
+            knots = knots[
+                np.unique(np.linspace(0, len(knots) - 1, MOST_EFFECTS // 2).round()).astype(int)
+            ]
+        common = np.column_stack(
+            [np.interp(grid.times, knots, each) for each in np.eye(len(knots))]
+        )
         ways = np.hstack([level, spanned(modes(ranks, min(most, int(sampled.max()) - 1)))])
         contrasts = spanned(np.eye(n_conditions) - 1 / n_conditions)
         ties = [np.eye(n_conditions - 1)]
@@ -133,9 +141,11 @@ class Rhythm(Question):
             )
         angles = 2 * np.pi * grid.times / self.period
         waves = np.column_stack([np.cos(angles), np.sin(angles)])
-        if np.linalg.svd(np.column_stack([waves, np.ones(n_times)]))[1][2:].sum() < 0.1:
+        phases = np.linalg.svd(np.column_stack([waves, np.ones(n_times)]))[1][2:].sum()
+        if phases < 0.1 or self.period < 2 * np.diff(grid.times).min():
             raise ValueError(
-                f"The times fall on fewer than three phases of a period of {self.period:g}, so its "
+                f"The times fall on fewer than three phases of each period of {self.period:g}, so "
+                "its "
                 "phase cannot be found. Give the period in the table's unit."
             )
         coding = np.eye(n_conditions)
@@ -164,6 +174,11 @@ class Rhythm(Question):
             parts={name: 2 * k + np.arange(2) for k, name in enumerate(grid.conditions) if k},
             learns_shapes=n_conditions == 1,
         )
+
+
+def is_replicated(design: Design) -> bool:
+    """Whether replicates alone leave enough to show the noise."""
+    return bool(len(design) - len(set(design.points)) >= 2)
 
 
 def rhythm_patterns(n: int) -> Floats:

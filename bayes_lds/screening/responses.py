@@ -75,8 +75,13 @@ class Responses:
         """(class, component, effect, effect) of the response and the excess together."""
         return self.root @ self._totals @ self.root.T
 
-    def weigh(self, reduced: kernels.Reduced, shifts: Floats | None = None) -> kernels.Weighed:
-        """With (gene, effect) ``shifts`` of the prior, for learning. Otherwise for a summary."""
+    def weigh(
+        self, reduced: kernels.Reduced, shifts: Floats | None = None, say: float = 1.0
+    ) -> kernels.Weighed:
+        """With (gene, effect) ``shifts`` of the prior, for learning. Otherwise for a summary.
+
+        ``say`` is the weight of a gene that responds, in the slope by the shifts.
+        """
         n_blocks, (n_classes, n, m, _) = len(reduced.df), self.covariances.shape
         precisions, summary = np.linalg.inv(self.covariances), shifts is None
         logs = np.log(self.shares) - np.linalg.slogdet(self.covariances)[1] / 2
@@ -90,7 +95,17 @@ class Responses:
             evidence, pulls, *rest = (each[part] for each in tables)
             out = kernels.Weighed(evidence, pulls, moments, *rest)
             own = kernels.Reduced(*(each[part] for each in reduced))
-            kernels.weigh(own, about[part], precisions, logs, work[0], work[1], work[2], out)
+            kernels.weigh(
+                own,
+                about[part],
+                precisions,
+                np.append(1, [say] * (n - 1)),
+                logs,
+                work[0],
+                work[1],
+                work[2],
+                out,
+            )
             return moments.sum(axis=-1)
 
         lower = np.sum(map_chunks(fill, n_blocks, min(n * n_classes * m**2, 2000)), axis=0)

@@ -96,6 +96,9 @@ def subject_terms(design: Design) -> dict[str, Floats]:
         terms["repeated measurements"] = indicators(design.states)  # measured more than once
     if len(set(design.subjects)) < series.shape[1]:
         terms["donors"] = indicators(design.subjects)
+        draws = indicators(np.unique(design.subjects, return_inverse=True)[1] * len(times) + at)
+        if draws.shape[1] <= design.states.max() and len(times) > 1:
+            terms["donors' samples"] = draws  # one that is split between the conditions
     return terms
 
 

@@ -54,7 +54,7 @@ def align(
     DataTree
         The group ``aligned`` holds ``delay`` (later is larger; only differences mean anything),
         ``signature``, ``loading``, the aligned ``data`` and ``explained_variance``; and for
-        ``"bayes"`` their intervals. ``docs/alignment.md`` lists the rest.
+        ``"bayes"`` each series' ``stretch``, and intervals. ``docs/alignment.md`` lists the rest.
 
     Examples
     --------

@@ -32,7 +32,8 @@ def impute(
     Parameters
     ----------
     data
-        Genes x arrays: a path, DataArray, DataFrame, or NumPy or masked array.
+        Genes x arrays: a path, DataArray, DataFrame, or NumPy or masked array. A result of
+        :func:`align` gives its subjects on their aligned times.
     model
         How the data arose; what it leaves out is learned. By default ``ProfileMixture()``.
     ci_prob

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.special import expit, logit
 
 from bayes_lds._numerics.compiled import Ints
+from bayes_lds._numerics.rows import spread_sample
 from bayes_lds.core.course import DIMS, TimeCourse
 from bayes_lds.core.model import Model, as_model
 from bayes_lds.core.posterior import Findings
@@ -89,6 +90,7 @@ def screen(
     described = {} if models else named_covariates(course, covariates)
     table = Table.prepare(course, scale, options, *(models or [ProfileMixture()]))
     kept, conditions = _kept_arrays(course, pair)
+    kept, copies = _without_copies(course, kept)
     course = course.take(columns=kept)
     table = Table.on(course, table.scale, table.observer.take(kept))
     lens = table.see(models[1] if models else ProfileMixture())
@@ -105,12 +107,15 @@ def screen(
     screened = found.groups["screened"]
     screened["called"] = screened["q_value"] <= fdr
     screened.attrs |= {"fdr": fdr, "ci_prob": ci_prob, "n_called": int(screened["called"].sum())}
+    offsets = found.groups["unwanted"]["offset"].values if "unwanted" in found.groups else 0
     cells = {
         "value": (DIMS, course.values),
-        "normalised": (DIMS, lens.natural(lens.course.values, table.scale)),
+        "normalised": (DIMS, lens.natural(lens.course.values - offsets, table.scale)),
     }
     found.groups["data"] = xr.Dataset(cells, course.coords())
-    return finish(provenance(None, table, lens, seed) | found | Findings(notes=table.notes()))
+    return finish(
+        provenance(None, table, lens, seed) | found | Findings(notes=table.notes() + copies)
+    )
 
 
 def _checked(
@@ -145,6 +150,18 @@ def _kept_arrays(course: TimeCourse, pair: Sequence[str] | None) -> tuple[Ints, 
             )
         conditions = chosen
     return np.flatnonzero(live & np.isin(labels, conditions)), conditions
+
+
+def _without_copies(course: TimeCourse, kept: Ints) -> tuple[Ints, list[str]]:
+    """A baseline that was pasted under each condition would pass for independent evidence."""
+    sample = np.nan_to_num(course.values[spread_sample(course.values, 500)][:, kept])
+    if len(sample) < 20:  # so few genes can agree by chance
+        return kept, []
+    firsts = np.sort(np.unique(sample, axis=1, return_index=True)[1])
+    copies = course.arrays[np.delete(kept, firsts)].tolist()
+    return kept[firsts], [
+        f"These arrays are copies of others, and were left out: {show(copies)}."
+    ] * bool(copies)
 
 
 def _own_pair(models: tuple[Model, Model], course: TimeCourse, seed: int) -> Findings:

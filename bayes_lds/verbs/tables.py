@@ -15,6 +15,7 @@ from bayes_lds.core.scale import COUNTS, Scale, ScaleOption, choose_scale, look_
 from bayes_lds.io.migration import with_genes_from
 from bayes_lds.io.reading import Data, InputOptions, as_course, keeping_zeros
 from bayes_lds.io.results import Result, as_result, observed_course
+from bayes_lds.mispca.retiming import retimed
 from bayes_lds.observation.lens import Lens
 from bayes_lds.observation.observer import GapsOption, Observer
 
@@ -28,6 +29,10 @@ class TableOptions(InputOptions, total=False):
 
 
 def read_course(data: Data, options: TableOptions) -> TimeCourse:
+    if isinstance(data, xr.DataTree) and "aligned" in data.children:
+        if extra := set(options) - {"gaps", "counts", "size_factors"}:
+            raise ValueError(f"An alignment brings its own design, so leave out {min(extra)}=.")
+        return retimed(as_result(data))
     reading: Any = {
         n: each for n, each in options.items() if n not in ("gaps", "counts", "size_factors")
     }

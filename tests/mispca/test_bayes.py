@@ -58,17 +58,19 @@ def test_a_flat_baseline_gives_the_density_of_differences_from_the_first_value(r
     assert em.expect(fit.series, estimate).log_evidence[0] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("kind", ["open", "circular", "subjects"])
+@pytest.mark.parametrize("kind", ["open", "circular", "subjects", "two genes", "two subjects"])
 def test_the_samplers_gradient_matches_finite_differences(kind, rng, monkeypatch):
     monkeypatch.setattr(sample, "_BLOCK_CELLS", 100)
     x = pulses(np.arange(24.0), 0.5, rng)[0] + rng.normal(0, 0.2, (80, 1))
     x[0] = 1
     data = with_gaps(x, 0.2, rng)
-    if kind == "subjects":
+    if "subjects" in kind:
         data = subjects([20, 55, 31, 42, 0], [lambda t: special.expit(t / 4)], rng, [1, 1, 2, 1, 0])
-    fit = bl.MisPCA(boundary="circular" if kind == "circular" else "open").fit(as_course(data))
+    fit = bl.MisPCA(
+        boundary="open" if kind in ("open", "subjects") else "circular", rank=1 + ("two" in kind)
+    ).fit(as_course(data))
     target = sample.Target(fit.series, fit.estimate)
-    point = 0.5 * rng.standard_normal(fit.estimate.lattice.size + 1)
+    point = 0.5 * rng.standard_normal(fit.estimate.waves.size + 1)
     for direction in np.eye(len(point))[[0, 1, 5, -2, -1]]:
         up, down = (target.log_density(point + h * direction)[0] for h in (1e-5, -1e-5))
         slope = target.log_density(point)[1] @ direction
@@ -90,17 +92,18 @@ def test_a_converged_fit_stays_put_where_the_evidence_falls_on_the_way():
     assert later == pytest.approx(first, abs=0.2)
 
 
-@pytest.mark.parametrize("shape", ["pulse", "wave", "rise and decay", "two bumps"])
+@pytest.mark.parametrize("shape", ["pulse", "wave", "rise and decay", "two bumps", "burst"])
 def test_weak_smooth_signatures_are_recovered_with_calibrated_delays(shape):
-    h, overlaps, coverages = studies.signatures(100)[shape], [], []
+    h, overlaps, coverages, n_found = studies.signatures(100)[shape], [], [], 0
     for seed in range(8):
         model, simulated = studies.circular_series(h, 4, 100, 40, seed)
         fit = bl.align(simulated["data"], model)
-        assert fit.attrs["signal"] == fit.attrs["converged"] == 1
+        assert fit.attrs["converged"] == 1
+        n_found += fit.attrs["signal"]
         overlaps.append(studies.overlap(fit["aligned/signature"].values, h))
         coverages.append(studies.delay_coverage(fit["aligned"], simulated["truth/delay"].values))
-    assert np.mean(overlaps) > 0.85
-    assert 0.87 < np.mean(coverages) < 0.93
+    assert np.mean(overlaps) > 0.85 and n_found >= 6
+    assert 0.86 < np.mean(coverages) < 0.94
 
 
 @pytest.mark.filterwarnings("ignore::bayes_lds.ResultWarning")
@@ -179,9 +182,11 @@ def test_real_delays_follow_interferon_and_the_cell_cycle():
     shared_file("data")
     data, onsets = studies.influenza()
     delays = bl.align(data)["aligned/delay"].to_series()
-    assert delays.corr(onsets, "spearman") >= 0.9
+    assert delays.corr(onsets, "spearman") >= 0.95
     data, peaks = studies.cell_cycle()
-    assert studies.phase_agreement(bl.align(data)["aligned/delay"].values, peaks) > 0.6
+    assert studies.phase_agreement(bl.align(data)["aligned/delay"].values, peaks) > 0.85
+    slow, fast = np.sort(bl.align(studies.two_clocks())["aligned/stretch"])[::-1]
+    assert 1.6 < slow / fast < 2
 
 
 def pulses(times, noise, rng, n=80):

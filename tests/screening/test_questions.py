@@ -190,3 +190,51 @@ def test_the_cell_cycle_is_found_without_its_period():
     cycling = shared_file("data/spellman1998_orf800.txt").read_text().split()
     assert 58 < hits.attrs["period"] < 68
     assert bl.to_frame(hits)["gene"][:800].isin(cycling).sum() > 430  # a cosinor finds 411
+
+
+def noise_about_levels(rng, n_arrays):
+    return rng.normal(8, 1.5, (1000, 1)) + rng.normal(0, 0.3, (1000, n_arrays))
+
+
+def test_log_ratios_give_the_answers_of_their_intensities(rng):
+    times, values = np.repeat([0, 1, 2, 4, 8], 3), noise_about_levels(rng, 15)
+    values[:200] += rng.normal(0, 1.5, (200, 1)) * (1 - np.exp(-times / 2))
+    plain, ratios = (
+        bl.screen(each, times=times)["screened"]
+        for each in (values, values - values[:, :3].mean(1, keepdims=True))
+    )
+    assert np.std(plain["effect"] - ratios["effect"]) < 0.05
+
+
+def test_responses_that_all_go_up_do_not_drag_the_quiet_genes_down(rng):
+    times, values = np.repeat([0, 1, 2, 4, 8], 3), noise_about_levels(rng, 15)
+    values[:400] += rng.gamma(3, 0.35, (400, 1)) * (1 - np.exp(-times / 2))
+    assert (
+        tally(bl.screen(values, times=times)["screened/called"].values, np.arange(1000) < 400)[
+            "false_share"
+        ]
+        < 0.09
+    )
+
+
+@pytest.mark.parametrize(
+    "trap", ["split samples", "copied baseline", "lone control", "late arrays"]
+)
+def test_awkward_designs_raise_no_false_calls(trap, rng):
+    times, donors, second = (
+        np.tile(np.repeat([0.0, 2, 4, 8], 3), 2),
+        np.tile(range(3), 8),
+        np.arange(24) // 12,
+    )
+    values, question, kept = noise_about_levels(rng, 24), "change", np.arange(24)
+    if trap == "split samples":
+        values += np.tile(rng.normal(0, 0.5, (1000, 12)), 2)
+    elif trap == "copied baseline":
+        values[:, 12:15], donors = values[:, :3], kept
+    elif trap == "lone control":
+        question, kept = "difference", np.r_[:3, 12:24]
+    else:
+        values[:200] += rng.normal(0, 1, (200, 1)) * (times == 2)
+        question, times = "difference", times + 0.1 * second * (times > 0)
+    data = bl.read(values, times=times, subjects=donors, conditions=second)[:, kept]
+    assert bl.screen(data, question)["screened"].attrs["n_called"] <= 2
