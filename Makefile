@@ -2,13 +2,27 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --compile-bytecode
 
-.PHONY: demo test lint figures benchmark
+.PHONY: demo test test-lowest lint docs figures benchmark
 
 demo: $(UV)
 	$(RUN) bayes-lds demo
 
 test: $(UV)
 	$(RUN) pytest --numprocesses 2
+
+test-lowest: $(UV)
+	$(UV) venv --quiet --clear build/lowest
+	$(UV) pip install --quiet --python build/lowest --resolution lowest-direct --all-extras -r pyproject.toml
+	$(UV) pip freeze --quiet --python build/lowest > build/lowest.txt
+	$(UV) pip install --quiet --python build/lowest --constraint build/lowest.txt --group dev --editable .
+	build/lowest/bin/pytest --numprocesses 2
+
+docs: $(UV)
+	rm -rf build/pages
+	mkdir -p build/pages/tests
+	cp -R *.md docs experiments models paper_figs build/pages
+	cp tests/test_new_model.py build/pages/tests
+	$(RUN) --group docs mkdocs build --strict
 
 lint: $(UV)
 	$(RUN) ruff check .
@@ -18,9 +32,10 @@ lint: $(UV)
 
 # make figures QUICK=1 is a small trial run, which writes only to folders named quick.
 figures: $(UV)
-	for study in phong_singh mispca_studies accuracy ablation denoising low_values observation multiple_imputation screening; do \
+	for study in phong_singh mispca_studies accuracy public_accuracy ablation denoising low_values observation multiple_imputation screening; do \
 	    QUICK=$(QUICK) $(RUN) python experiments/$$study.py || exit 1; done
 	QUICK=$(QUICK) $(RUN) python paper_figs/draw.py
+	QUICK=$(QUICK) $(RUN) python paper_figs/cases.py
 
 # Timings, for an otherwise idle machine. pymc-extras pins an older PyMC, so it lives apart.
 benchmark: $(UV)

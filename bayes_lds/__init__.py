@@ -9,6 +9,7 @@ from bayes_lds.core.fit import Fit
 from bayes_lds.core.model import Model
 from bayes_lds.core.notes import ResultWarning
 from bayes_lds.core.predictive import Normal, Predictive, StudentT
+from bayes_lds.evaluate.by_cell import by_cell
 from bayes_lds.evaluate.calibration import calibrate
 from bayes_lds.evaluate.comparison import compare
 from bayes_lds.evaluate.left_out import leave_one_out
@@ -53,6 +54,7 @@ __all__ = [
     "SVDImpute",
     "StudentT",
     "align",
+    "by_cell",
     "calibrate",
     "compare",
     "datasets",

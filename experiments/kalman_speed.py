@@ -30,7 +30,9 @@ def row(task, peer, ours, theirs, target):
 def smoothing(n_genes, n_arrays, target):
     values, model = table(n_genes, n_arrays), bl.LocalLevel(q=Q, r=R)
     peer = simdkalman.KalmanFilter(1.0, Q, 1.0, R)
-    ours = median_seconds(lambda: bl.impute(values, model), 101)
+    ours = median_seconds(
+        lambda: bl.impute(values, model), 3
+    )  # the first warm calls, as users make
     theirs = median_seconds(lambda: peer.smooth(values), 5)
     return row(f"smooth {n_genes} x {n_arrays}", "simdkalman smooth", ours, theirs, target)
 
@@ -68,6 +70,7 @@ def memory(settings):
 
 if __name__ == "__main__":
     rows = [smoothing(6000, 24, 10), smoothing(60_000, 48, 20), smoothing(100, 5000, 100)]
+    rows += [smoothing(7000, 21, 20), smoothing(55_000, 52, 20), smoothing(90, 6000, 100)]
     rows += [learning(6000, 24, 300), learning(60_000, 48, 300)]
     if (cdc15 := DATA / "spellman1998_cdc15.tsv.gz").exists():
         rows.append(command(cdc15))

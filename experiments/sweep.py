@@ -29,6 +29,7 @@ COMMANDS = [
     "impute IN -o OUT.tsv",
     "impute IN -o OUT.tsv --report OUT.html",
     "sample IN -o OUT.nc --draws 500",
+    "screen IN -o OUT.tsv",
     "align IN -o OUT.tsv",
 ]
 
@@ -51,6 +52,8 @@ def python_calls(data):
         "self_check": lambda: bl.self_check(data),
         "compare": lambda: bl.compare({"default": fit, "level": level}),
         "sample, level": lambda: bl.sample(data, draws=500),
+        "denoise": lambda: bl.predict(fit, denoise=True),
+        "screen": lambda: bl.screen(data),
         "align": lambda: bl.align(data),
         "simulate": lambda: bl.simulate(bl.ProfileMixture(), len(data), times=TIMES),
     }

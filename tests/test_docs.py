@@ -1,5 +1,6 @@
 import doctest
 import inspect
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -57,7 +58,11 @@ def test_a_public_name_has_parameters_returns_and_an_example_that_runs(
         assert set(signature.parameters) - {"options"} <= set(re.findall(r"\w+", described))
         assert ("Returns\n" in text) == (signature.return_annotation is not None)
     if public.__module__.endswith("datasets"):
-        monkeypatch.setenv("BAYES_LDS_DATA", str(shared_file("data/originals")))
+        folder = Path(os.environ.get("BAYES_LDS_DATA") or shared_file("data/originals"))
+        later = {"rangel": "tcell.rda", "quagliarini": "high_fat_diet_rnaseq.rda"}
+        if not (folder / later.get(public.__name__, "")).exists():
+            pytest.skip("its file has not been downloaded")
+        monkeypatch.setenv("BAYES_LDS_DATA", str(folder))
     example = doctest.DocTestParser().get_doctest(text, {}, public.__name__, None, None)
     results = doctest.DocTestRunner().run(example)
     assert results.attempted > results.failed == 0

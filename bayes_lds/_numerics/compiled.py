@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 type Floats = NDArray[np.float64]
@@ -45,6 +47,26 @@ def source_digest(module: str) -> str:
             imports = re.findall(rb"^from (bayes_lds\S+) import", sources[name], re.MULTILINE)
             waiting += map(bytes.decode, imports)
     return hashlib.sha256(b"".join(sources.values())).hexdigest()[:12]
+
+
+class _SaysSo(event.Listener):
+    """That the wait is for the compiler, once in each process that has to wait."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        module = getattr(
+            compiling.data["dispatcher"], "__module__", None
+        )  # anyone may be compiling
+        if not self.said and str(module).startswith("bayes_lds"):
+            self.said = True
+            logging.getLogger("bayes_lds").warning("bayes_lds is compiling. Later runs skip this.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _SaysSo())
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:

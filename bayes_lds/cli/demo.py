@@ -3,56 +3,82 @@
 from pathlib import Path
 
 import numpy as np
-from rich.table import Table
+import xarray as xr
 
 from bayes_lds import verbs
-from bayes_lds.cli.console import console, print_facts
+from bayes_lds.cli.console import console, print_facts, print_table
+from bayes_lds.interop.frames import to_frame
+from bayes_lds.io.reading import read
 from bayes_lds.io.tables import write_tables
-from bayes_lds.mixture.model import ProfileMixture
-from bayes_lds.report.facts import imputation_facts
+from bayes_lds.report.facts import alignment_facts, delay_table, imputation_facts
+from bayes_lds.report.screening import screen_facts, top_table
+
+_HOURS, _DELAYS = np.arange(0, 96, 8), np.array([-12, -7, -2, 3, 7, 11])
+_GENES, _RESPONDING = 1500, 150
 
 
 def demo(*, folder: Path = Path("demo")) -> None:
-    """Simulate a time course with gaps, fill them, and compare with the hidden truth.
+    """Simulate six subjects, fill their gaps, align them, and find the genes that respond.
 
     Parameters
     ----------
     folder
-        Where to write demo_gaps.tsv, demo_filled.tsv and demo_report.html.
+        Where to write the tables and reports.
     """
     from bayes_lds.report.page import write_report  # Matplotlib is slow to import
 
-    model, times = ProfileMixture(), [0, 10, 20, 30, 45, 60, 90, 120, 150, 180]
-    simulated = verbs.simulate(model, 2000, times=times, missing_rate=0.15, seed=1)
-    console.print(f"Simulated {model} and hid 15% of the values.\n")
-    data = simulated.to_dataset()["data"].assign_coords(
-        gene=[f"gene{n}" for n in range(2000)], array=[f"{time}min" for time in times]
-    )
-    result = verbs.impute(data.assign_attrs(time_unit="min"), seed=1)
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"demo_{name}" for name in ("gaps.tsv", "filled.tsv", "report.html")]
-    write_tables({paths[0]: data, paths[1]: result["imputed"].to_dataset()["estimate"]}, {})
-    write_report(result, paths[2])
-    imputed, truth = result["imputed"].to_dataset(), np.asarray(simulated["truth/measurement"])
-    estimate, lower, upper, hidden = (
-        imputed[name].values for name in ("estimate", "lower", "upper", "missing")
-    )
-    inside = ((lower <= truth) & (truth <= upper))[hidden].mean()
-    average = np.nanmean(np.asarray(simulated["data"]), axis=1, keepdims=True)
-    ours, naive = (np.sqrt(np.mean((guess - truth)[hidden] ** 2)) for guess in (estimate, average))
+    data, truth = _simulated()
+    console.print(f"Simulated {_GENES:,} genes, of which {_RESPONDING} respond, and hid 10%.")
+
+    console.rule("A filled table")
+    filled, hidden = verbs.impute(data, seed=1), np.isnan(data.values)
+    imputed = filled["imputed"].to_dataset()
+    inside = ((imputed["lower"] <= truth) & (truth <= imputed["upper"])).values[hidden].mean()
+    guesses = imputed["estimate"].values, np.nanmean(data.values, axis=1, keepdims=True)
+    ours, naive = (np.sqrt(np.mean((guess - truth)[hidden] ** 2)) for guess in guesses)
     scores = {
         "Error": f"RMSE {ours:.2f}, against {naive:.2f} for each gene's average",
         "Coverage": f"{inside:.1%} of the hidden values lie in their 90% intervals",
     }
-    print_facts(imputation_facts(result) | scores | {"Wrote": ", ".join(map(str, paths))})
+    print_facts(imputation_facts(filled) | scores)
 
-    gene = int(np.argmax(hidden.sum(axis=1) == 3))
-    table = Table(
-        "time", "observed", "filled", "90% interval", "hidden truth", title=f"\nGene {gene}"
+    console.rule("Delays")
+    aligned = verbs.align(data, seed=1)
+    print_facts(alignment_facts(aligned, None))
+    delays = delay_table(aligned)
+    print_table(delays.filter(like="delay").assign(truth=_DELAYS), "Hours later than the average")
+
+    console.rule("A gene list")
+    hits = verbs.screen(aligned, "change", seed=1)
+    called = np.asarray(hits["screened/called"])
+    checked = (
+        f"{called[:_RESPONDING].sum()} of them do respond, and {called[_RESPONDING:].sum()} do not"
     )
-    for time, is_hidden, *cell in zip(
-        times, hidden[gene], estimate[gene], lower[gene], upper[gene], truth[gene], strict=True
-    ):
-        value, low, high, true = (f"{number:+.2f}" for number in cell)
-        table.add_row(str(time), *(["", value, f"{low} to {high}", true] if is_hidden else [value]))
-    console.print(table)
+    print_facts({"Called": screen_facts(hits)["Called"], "Truth": checked})
+    print_table(top_table(hits, 5), "The most probable genes")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    tables = {
+        "gaps": data,
+        "filled": imputed["estimate"],
+        "delays": delays.reset_index(),
+        "genes": to_frame(hits),
+    }
+    write_tables({folder / f"demo_{name}.tsv": each for name, each in tables.items()}, {})
+    for name, result in {"report": filled, "delays": aligned, "genes": hits}.items():
+        write_report(result, folder / f"demo_{name}.html")
+    console.print(f"Wrote the tables and three reports to {folder}.")
+
+
+def _simulated() -> tuple[xr.DataArray, np.ndarray]:
+    rng, away = np.random.default_rng(1), (_HOURS - 44 - _DELAYS[:, None]).ravel()
+    strengths = rng.normal(0, 1.5, (_GENES, 1)) * (np.arange(_GENES) < _RESPONDING)[:, None]
+    truth = rng.normal(8, 1.5, (_GENES, 1)) + strengths * np.exp(-0.5 * (away / 10) ** 2)
+    truth += rng.normal(0, 0.4, (_GENES, len(_DELAYS))).repeat(len(_HOURS), axis=1)
+    truth += rng.normal(0, 0.25, truth.shape)
+    labels = {
+        "gene": [f"gene{n}" for n in range(_GENES)],
+        "array": [f"{hour}h_r{k + 1}" for k in range(len(_DELAYS)) for hour in _HOURS],
+    }
+    shown = np.where(rng.random(truth.shape) < 0.1, np.nan, truth)
+    return read(xr.DataArray(shown, labels).to_pandas()), truth

@@ -1,5 +1,8 @@
 """Patterns in which observed cells are hidden."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from bayes_lds._numerics.compiled import Bools, Floats
@@ -49,10 +52,34 @@ def _arrays(values: Floats, design: Design, rate: float, rng: np.random.Generato
     return np.isin(np.arange(len(design)), rng.permutation(live)[: max(round(rate * len(live)), 1)])
 
 
-def _low(values: Floats, design: Design, rate: float, rng: np.random.Generator) -> Bools:
+def _replicates(values: Floats, design: Design, rate: float, rng: np.random.Generator) -> Bools:
+    """A gene lacks whole subjects, as a protein does that one TMT batch missed."""
+    return (rng.random((len(values), design.series.max() + 1)) < rate)[:, design.series]
+
+
+def _low(
+    values: Floats, design: Design, rate: float, rng: np.random.Generator, blur: float = 1.0
+) -> Bools:
     """A soft detection limit: the lowest values, once blurred by a typical gene's spread."""
-    blurred = values + rng.normal(0, np.sqrt(typical_variance(row_moments(values))), values.shape)
+    spread = blur * np.sqrt(typical_variance(row_moments(values)))
+    blurred = values + rng.normal(0, spread, values.shape)
     return blurred < np.nanquantile(blurred, rate)
 
 
-PATTERNS = {"random": _random, "runs": _runs, "arrays": _arrays, "low": _low}
+def _mixed(values: Floats, design: Design, rate: float, rng: np.random.Generator) -> Bools:
+    return _low(values, design, 0.75 * rate, rng) | _random(values, design, 0.25 * rate, rng)
+
+
+def _weak(values: Floats, design: Design, rate: float, rng: np.random.Generator) -> Bools:
+    """More gaps in weak genes, but not at their low values."""
+    return rng.permuted(_low(values, design, rate, rng), axis=1)
+
+
+LOW_PATTERNS = {"low": _low, "limit": partial(_low, blur=0.1), "mixed": _mixed, "weak": _weak}
+PATTERNS: dict[str, Any] = {
+    "random": _random,
+    "runs": _runs,
+    "arrays": _arrays,
+    "replicates": _replicates,
+}
+PATTERNS |= LOW_PATTERNS

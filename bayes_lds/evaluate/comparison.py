@@ -12,6 +12,7 @@ from bayes_lds._numerics.rows import is_ordinary, row_moments
 from bayes_lds.core.notes import warn
 from bayes_lds.evaluate.left_out import log_densities
 from bayes_lds.io.results import Result
+from bayes_lds.verbs.adopting import adopted
 from bayes_lds.verbs.tables import Reopened
 
 
@@ -23,7 +24,8 @@ def compare(
     Parameters
     ----------
     fits
-        Results of :func:`impute` or :func:`sample`, or their files, by name.
+        Results of :func:`impute` or :func:`sample`, or their files, by name. A PyMC trace of
+        :func:`Profiles` counts as one.
     leave_out
         ``"cell"`` predicts each value from all others, which is the imputer's task. ``"future"``
         fits each model again to the arrays before a time and forecasts that time, for up to the
@@ -48,7 +50,7 @@ def compare(
         raise ValueError(f"leave_out must be 'cell' or 'future', not {leave_out!r}.")
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise ValueError("Give two or more fits by name, as in {'level': ..., 'cycle': ...}.")
-    reopened = {name: Reopened.of(fit) for name, fit in fits.items()}
+    reopened = {name: Reopened.of(adopted(fit)) for name, fit in fits.items()}
     names, (course, _, modelled, _) = list(reopened), next(iter(reopened.values())).table
     for name, each in reopened.items():
         if not np.array_equal(each.table.original.values, course.values, equal_nan=True):

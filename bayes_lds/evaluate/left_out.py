@@ -17,6 +17,7 @@ from bayes_lds.core.notes import warn
 from bayes_lds.core.predictive import Predictive
 from bayes_lds.io.results import Result
 from bayes_lds.observation.observer import Observer
+from bayes_lds.verbs.adopting import adopted
 from bayes_lds.verbs.tables import Reopened
 
 _FOLDS = 10
@@ -46,7 +47,7 @@ def leave_one_out(fit: Result) -> xr.Dataset:
     array([[5., 2., 5.]])
     """
 
-    reopened = Reopened.of(fit)
+    reopened = Reopened.of(adopted(fit))
     course, scale, _, observer = reopened.table
 
     def scorer(belief: Predictive, truth: Floats) -> dict[str, Floats]:

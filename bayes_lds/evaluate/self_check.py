@@ -13,11 +13,12 @@ from bayes_lds.baselines.low_rank import BPCA, SVDImpute
 from bayes_lds.baselines.neighbours import KNNImpute
 from bayes_lds.baselines.per_gene import GeneAverage, Interpolation
 from bayes_lds.core.holdout import Holdout, intervals
-from bayes_lds.core.model import Model, as_model
+from bayes_lds.core.model import Model
 from bayes_lds.core.notes import warn
 from bayes_lds.core.patterns import FEWEST_LEFT, hideable, like_real_gaps
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability
+from bayes_lds.evaluate.methods import Method, as_method
 from bayes_lds.io.reading import Data
 from bayes_lds.mixture.model import ProfileMixture
 from bayes_lds.observation.trials import trials_by_curve
@@ -31,7 +32,7 @@ _LEAST_RATE = 0.03
 
 def self_check(
     data: Data,
-    models: Model | Mapping[str, Model] | None = None,
+    models: Method | Mapping[str, Method] | None = None,
     *,
     ci_prob: float = 0.9,
     scale: ScaleOption = "auto",
@@ -48,7 +49,8 @@ def self_check(
     data
         As in :func:`impute`.
     models
-        One model, to be set beside the baselines, or every model by name. By default, the default.
+        One method, to be set beside the baselines, or every method by name, in any form that
+        :func:`run_study` takes. By default, the default model.
     ci_prob, scale, seed, gaps, counts, times, subjects, conditions, missing
         As in :func:`impute`.
 
@@ -56,7 +58,8 @@ def self_check(
     -------
     DataFrame
         One row per ``method`` and kind of ``gaps``, best first: ``rmse`` on the modelled scale, the
-        intervals' ``coverage`` and mean ``width``, and how many hidden ``cells`` were scored. The
+        intervals' ``coverage`` and mean ``width``, and how many hidden ``cells`` were scored; one
+        that is left empty counts as the gene's average. The
         kinds are ``low`` (hidden by the detection curve, if there is one), ``cells``, and
         ``arrays`` (if the table has empty ones).
 
@@ -69,9 +72,13 @@ def self_check(
     ['walk', 'mean']
     """
     seed, ci_prob, course = fix_seed(seed), probability(ci_prob), read_course(data, options)
-    if not isinstance(models, Mapping):
-        models = beside_baselines(ProfileMixture() if models is None else as_model(models))
-    table = Table.prepare(course, scale, options, *map(as_model, models.values()))
+    if isinstance(models, Mapping):
+        models = {name: as_method(name, each) for name, each in models.items()}
+    elif models is None or isinstance(models, Model):
+        models = beside_baselines(models or ProfileMixture())
+    else:
+        models = {"yours": as_method("yours", models)} | beside_baselines(ProfileMixture())
+    table = Table.prepare(course, scale, options, *models.values())
     return check_table(table, models, ci_prob, seed)
 
 
@@ -98,12 +105,20 @@ def check_table(
         for name, model in models.items():
             report("Self-check", len(scores), len(trials) * len(models))
             fit = table.observer.fit(model, holdout.shown)
-            cells = pd.DataFrame(holdout.score(fit, scorer)).dropna()
+            cells = pd.DataFrame(holdout.score(fit, scorer))
+            # Or a method could gain by leaving out the hard ones.
+            plain = (
+                holdout.score(GeneAverage().fit(holdout.shown), scorer)["error"]
+                if cells["error"].isna().any()
+                else 0
+            )
+            cells["error"] = cells["error"].where(cells["error"].notna(), plain)
             cells.insert(0, "rmse", cells.pop("error") ** 2)
             scores.append(cells.assign(method=name, gaps=gaps))
     grouped = pd.concat(scores).groupby(["gaps", "method"], sort=False)
     means = grouped.mean().assign(cells=grouped.size())
     means["rmse"] **= 0.5
+    means.loc[~(means["width"] > 0), "coverage"] = np.nan  # the method gave no intervals
     means = means.reset_index("gaps").sort_values(["gaps", "rmse"], ascending=[False, True])
     means.attrs = {"scale": str(table.scale), "ci_prob": ci_prob}
     warn(table.notes())

@@ -2,42 +2,44 @@
 
 import itertools
 import os
+import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from bayes_lds._numerics.compiled import Floats
+from bayes_lds._numerics.compiled import Bools, Floats
 from bayes_lds._numerics.rows import row_moments
-from bayes_lds.baselines.base import Completed
-from bayes_lds.core.course import TimeCourse
-from bayes_lds.core.fit import Fit
+from bayes_lds.core.course import DIMS
 from bayes_lds.core.holdout import Holdout, intervals
+from bayes_lds.core.holdout import errors as errors_of
 from bayes_lds.core.model import Model
 from bayes_lds.core.notes import warn
-from bayes_lds.core.patterns import PATTERNS
+from bayes_lds.core.patterns import LOW_PATTERNS, PATTERNS
 from bayes_lds.core.predictive import Predictive
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability, whole_number
+from bayes_lds.evaluate.methods import Method, as_method
 from bayes_lds.io.reading import Data, as_course
 from bayes_lds.io.results import LIBRARY_VERSION
 from bayes_lds.observation.observer import GapsOption
 from bayes_lds.verbs.tables import Table
 
-SCORES = ("nrmse", "max_error", "crps", "coverage", "cells", "unfilled")
+SCORES = ("nrmse", "max_error", "crps", "coverage", "cells", "unfilled", "seconds")
 
-type Method = Model | Callable[[xr.DataArray], Any]
+type Pattern = Callable[[xr.DataArray, float, np.random.Generator], Any] | ArrayLike
 
 
 def run_study(
     datasets: Mapping[str, Data],
     methods: Mapping[str, Method],
     *,
-    patterns: str | Sequence[str] = "random",
+    patterns: str | Sequence[str] | Mapping[str, Pattern | str] = "random",
     rates: float | Sequence[float] = 0.05,
     repeats: int = 10,
     renormalise: bool = True,
@@ -56,11 +58,13 @@ def run_study(
     datasets
         Tables by name, in any form that :func:`read` takes.
     methods
-        Models by name, or functions from a DataArray with gaps, on the modelled scale, to a
-        completed table. A function that uses random numbers must seed itself.
+        By name: models, scikit-learn imputers, or functions of a DataArray with gaps, on the
+        modelled scale. A function returns a completed table, or a Dataset with ``estimate`` and
+        ``sd``, or with ``lower`` and ``upper``, or with ``draws``. It must seed itself.
     patterns
-        Any of ``"random"``, ``"runs"`` (three times in a row), ``"arrays"`` and ``"low"`` (values
-        go missing because they are low).
+        Any of ``"random"``, ``"runs"``, ``"arrays"``, ``"replicates"``, ``"low"``, ``"limit"``,
+        ``"mixed"`` and ``"weak"``, which ``docs/studies.md`` describes. Or a dictionary of those,
+        of masks, and of functions from (table, rate, generator) to a mask.
     rates, repeats
         The shares of cells to hide, and how often.
     renormalise
@@ -77,9 +81,11 @@ def run_study(
     Returns
     -------
     Dataset
-        ``nrmse`` (Phong and Singh's eq. 15), ``max_error``, ``crps``, ``coverage`` and hidden
-        ``cells``, by dataset, pattern, rate, repeat and method. Cells that a method leaves
-        ``unfilled`` are counted, and scored as the gene's average with no interval.
+        ``nrmse`` (Phong and Singh's eq. 15), ``max_error``, ``crps``, ``coverage``, ``seconds``,
+        ``rank`` and hidden ``cells``, by dataset, pattern, rate, repeat and method. Cells that a
+        method leaves ``unfilled`` are scored as the gene's average with no interval. If it raises,
+        ``failure`` says what. ``difference`` and ``difference_se`` are of its NRMSE from the first
+        method's, paired over the repeats.
 
     Examples
     --------
@@ -98,14 +104,18 @@ def run_study(
             "Give data sets and methods by name, as in "
             "run_study({'mine': data}, {'bpca': bayes_lds.BPCA()})."
         )
-    patterns, rates = list(map(str, np.atleast_1d(patterns))), np.atleast_1d(rates).tolist()
-    if unknown := set(patterns) - set(PATTERNS):
+    if callable(patterns) or len(getattr(patterns, "shape", ())) > 1:
+        raise ValueError("Give your own pattern a name, as in patterns={'mine': mask}.")
+    if not isinstance(patterns, Mapping):
+        patterns = {str(name): str(name) for name in np.atleast_1d(patterns)}
+    rates = np.atleast_1d(rates).tolist()
+    if unknown := {each for each in patterns.values() if isinstance(each, str)} - set(PATTERNS):
         raise ValueError(
             f"There is no pattern {min(unknown)!r}. Choose from {', '.join(PATTERNS)}."
         )
     if not all(0 < rate < 1 for rate in rates):
         raise ValueError(f"rates must lie between 0 and 1; got {rates}.")
-    models = {name: _as_model(name, method) for name, method in methods.items()}
+    models = {name: as_method(name, method) for name, method in methods.items()}
     tables = {
         name: Table.prepare(
             as_course(data), scale, {"gaps": gaps, "counts": counts}, *models.values()
@@ -122,55 +132,115 @@ def run_study(
     }
     coords: dict[str, Any] = {
         "dataset": list(datasets),
-        "pattern": patterns,
+        "pattern": list(patterns),
         "rate": rates,
         "repeat": range(repeats),
         "method": list(methods),
     }
     trial = joblib.Memory(cache, verbose=0).cache(_trial, ignore=["table", "model"])
-    tasks = (
-        joblib.delayed(trial)(
-            tables[name],
-            models[label],
-            (keys[name], label, type(models[label]).__module__, repr(models[label])),
-            (pattern, rate, [seed, zlib.crc32(f"{name}/{pattern}/{rate}".encode()), repeat]),
-            renormalise,
-            ci_prob,
-        )
-        for name, pattern, rate, repeat, label in itertools.product(*coords.values())
-    )
-    scores = joblib.Parallel(n_jobs)(tasks)
-    table = np.transpose(scores).reshape(len(SCORES), *map(len, coords.values()))
-    return xr.Dataset(
-        {name: (list(coords), each) for name, each in zip(SCORES, table, strict=True)},
+
+    def tasks() -> Iterator[Any]:
+        for name, pattern, rate, repeat in itertools.product(*list(coords.values())[:-1]):
+            own = [seed, zlib.crc32(f"{name}/{pattern}/{rate}".encode()), repeat]
+            wanted = _mask(
+                tables[name], pattern, patterns[pattern], rate, np.random.default_rng(own)
+            )
+            low = isinstance(patterns[pattern], str) and patterns[pattern] in LOW_PATTERNS
+            for label, model in models.items():
+                key = keys[name], label, type(model).__module__, repr(model)
+                yield joblib.delayed(_caught)(
+                    trial, tables[name], model, key, wanted, low, renormalise, ci_prob
+                )
+
+    scores, failures = zip(*joblib.Parallel(n_jobs)(tasks()), strict=True)
+    shape, dims = tuple(map(len, coords.values())), list(coords)
+    table = np.transpose(scores).reshape(len(SCORES), *shape)
+    study = xr.Dataset(
+        {name: (dims, each) for name, each in zip(SCORES, table, strict=True)},
         coords | {"scale": ("dataset", [str(each.scale) for each in tables.values()])},
         {"seed": seed, "ci_prob": ci_prob, "renormalise": int(renormalise)}
         | {"library_version": LIBRARY_VERSION},
     )
+    return _with_standings(study.assign(failure=(dims, np.reshape(failures, shape))))
+
+
+def _with_standings(study: xr.Dataset) -> xr.Dataset:
+    errors = study["nrmse"]
+    for name, failures in study["failure"].groupby("method"):
+        if len(messages := failures.values[failures.values != ""]):
+            warn(
+                [
+                    f"Method {str(name)!r} failed in {len(messages)} of {failures.size} trials: "
+                    + messages[0]
+                ]
+            )
+    for name in study["method"].values[(study["unfilled"] > 0).any(errors.dims[:-1])]:
+        warn([f"Method {str(name)!r} left cells empty, which were scored as the gene's average."])
+    ranks = pd.DataFrame(errors.values.reshape(-1, errors.shape[-1])).rank(axis=1)
+    paired = errors - errors.isel(method=0, drop=True)
+    n, mean = paired.count("repeat"), paired.mean("repeat")
+    variance = ((paired - mean) ** 2).sum("repeat") / (n - 1).where(n > 1)
+    return study.assign(
+        rank=errors.copy(data=ranks.values.reshape(errors.shape)),
+        difference=mean,
+        difference_se=(variance / n).where((variance > 1e-20) | (mean == 0)) ** 0.5,
+    )
+
+
+def _mask(table: Table, name: str, pattern: Any, rate: float, rng: np.random.Generator) -> Bools:
+    course = table.modelled
+    if isinstance(pattern, str):
+        return np.broadcast_to(
+            PATTERNS[pattern](course.values, course.design, rate, rng), course.gaps.shape
+        )
+    mask = pattern(course.to_xarray(), rate, rng) if callable(pattern) else pattern
+    if isinstance(mask, xr.DataArray) and set(mask.dims) == set(DIMS):
+        mask = mask.transpose(*DIMS).to_pandas()
+    if isinstance(mask, pd.DataFrame):  # labels that are missing leave it no longer true or false
+        mask = mask if mask.index.equals(course.genes) else mask.reindex(index=course.genes)
+        mask = mask if mask.columns.equals(course.arrays) else mask.reindex(columns=course.arrays)
+    mask = np.asarray(mask)
+    if mask.dtype != bool or mask.shape != course.gaps.shape:
+        raise ValueError(
+            f"The pattern {name!r} must be true or false for each of {course.gaps.shape} cells, "
+            f"but is {mask.dtype} of shape {mask.shape}."
+        )
+    return mask
+
+
+def _caught(trial: Callable[..., list[float]], *arguments: Any) -> tuple[list[float], str]:
+    """Outside the cache, so that a trial that failed is tried again."""
+    try:
+        return trial(*arguments), ""
+    except Exception as error:  # one method's fault must not end the study
+        return [np.nan] * len(SCORES), f"{type(error).__name__}: {error}"
 
 
 def _trial(
     table: Table,
     model: Model,
     key: Any,
-    gaps: tuple[str, float, list[int]],
+    wanted: Bools,
+    low: bool,
     renormalise: bool,
     ci_prob: float,
 ) -> list[float]:
     """``key`` stands for the table and the model in the cache."""
-    (pattern, rate, seed), course = gaps, table.modelled
-    wanted = PATTERNS[pattern](course.values, course.design, rate, np.random.default_rng(seed))
-    holdout = Holdout.of(course, wanted, renormalise)
+    holdout = Holdout.of(table.modelled, wanted, renormalise)
     if not holdout.hidden.any():
-        return [np.nan] * 4 + [0, 0]
+        return [np.nan] * 4 + [0, 0, np.nan]
 
     def scorer(belief: Predictive, truth: Floats) -> dict[str, Floats]:
         return intervals(belief, truth, ci_prob) | {"crps": belief.crps(truth)}
 
     # Values hidden for being low stand for undetected ones, so they are not marked as seen.
-    shown = replace(holdout.shown, hidden=None) if pattern == "low" else holdout.shown
+    shown = replace(holdout.shown, hidden=None) if low else holdout.shown
+    start = time.perf_counter()
+    fit = table.observer.fit(model, shown)
+    holdout.score(fit, errors_of)
+    seconds = time.perf_counter() - start  # to fit and predict, but not to score
     scores, truth = (
-        holdout.score(table.observer.fit(model, shown), scorer),
+        holdout.score(fit, scorer),
         holdout.truth[holdout.hidden],
     )
     averages = row_moments(holdout.shown.values).mean[holdout.hidden.nonzero()[0]]
@@ -183,37 +253,5 @@ def _trial(
         scores["coverage"].mean() if (scores["width"] > 0).any() else np.nan,
         len(truth),
         unfilled.sum(),
+        seconds,
     ]
-
-
-def _as_model(name: str, method: Method) -> Model:
-    if isinstance(method, Model):
-        return method
-    if isinstance(method, type) or not callable(method):
-        raise ValueError(
-            f"Method {name!r} must be a model, such as bayes_lds.BPCA(), or a function; "
-            f"got {method!r}."
-        )
-    return _Function(label=name, function=method)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Function(Model):
-    """A function that completes a table, as a model that is sure of its answers."""
-
-    label: str
-    function: Callable[[xr.DataArray], Any] = field(repr=False)  # whose repr would defeat the cache
-
-    def fit(self, course: TimeCourse) -> Fit:
-        shown = course.to_xarray()
-        filled = self.function(shown)
-        if isinstance(filled, pd.DataFrame):
-            filled = xr.DataArray(filled)
-        if isinstance(filled, xr.DataArray) and set(filled.dims) == set(shown.dims):
-            filled = filled.transpose(*shown.dims).reindex_like(shown)
-        if isinstance(filled, xr.DataTree) or np.shape(filled) != shown.shape:
-            raise ValueError(
-                f"Method {self.label!r} must return a table of shape {shown.shape}, but returned a "
-                f"{type(filled).__name__} {getattr(filled, 'shape', 'instead')}."
-            )
-        return Completed(course, np.asarray(filled, dtype=float), 0.0)

@@ -20,7 +20,9 @@ _LAYERS = {
 }
 
 
-def to_frame(result: xr.DataTree | xr.DataArray, group: str | None = None) -> pd.DataFrame:
+def to_frame(
+    result: xr.DataTree | xr.Dataset | xr.DataArray, group: str | None = None
+) -> pd.DataFrame:
     """A row per cell, with its labels as columns; for an alignment, a row per delay.
 
     For a result of :func:`screen` it is the ranked table of genes, the most probable first.
@@ -28,7 +30,7 @@ def to_frame(result: xr.DataTree | xr.DataArray, group: str | None = None) -> pd
     Parameters
     ----------
     result
-        What any verb returned.
+        What any verb returned, or a study.
     group
         Another group than the main one, such as ``"genes"`` or ``"posterior"``.
 
@@ -47,6 +49,8 @@ def to_frame(result: xr.DataTree | xr.DataArray, group: str | None = None) -> pd
         return _ranked(result)
     if isinstance(result, xr.DataArray):
         variables = result.to_dataset(name="value")
+    elif isinstance(result, xr.Dataset):
+        variables = xr.broadcast(result)[0] if "difference" in result else result
     else:
         usual = (name for name in ("aligned", "imputed", "cells", "truth") if name in result)
         if (group := group or next(usual, None)) not in result.children:

@@ -1,4 +1,4 @@
-"""The public data sets behind the two papers, downloaded once and checked by hash.
+"""Public time courses, downloaded once and checked by hash.
 
 Files are cached in the folder that ``BAYES_LDS_DATA`` names, or else in the user's cache folder.
 """
@@ -18,7 +18,18 @@ from bayes_lds.io.reading import read
 
 _PTEST = "https://raw.githubusercontent.com/cran/ptest/7e9599c577f9cd8486c1a8d5369f28d6d1905c96"
 _QUSAGE = "https://raw.githubusercontent.com/bioc/qusage/6d6b8f8e6a744ab5221de31ca24bd02a3c161751"
+_GITHUB = "https://raw.githubusercontent.com"
+_LONGITUDINAL = f"{_GITHUB}/cran/longitudinal/c02cb0afa83cd2a022894af49110bad1ddab6232"
+_RHYTHMS = f"{_GITHUB}/bharathananth/compareRhythms/0188a333229880f29e9832959998ce64efe377a7"
 _FILES = {
+    "tcell.rda": (
+        _LONGITUDINAL,
+        "35b963c82e684af90ee0403c3f562e8631e145e372a6cb536357af4843f0c94e",
+    ),
+    "high_fat_diet_rnaseq.rda": (
+        _RHYTHMS,
+        "7eabc413dba1447cc9ddf7484c9b89c21e42bdfd777a35bb072a880fd2e3958b",
+    ),
     "cdc15.rda": (_PTEST, "5b98c35946637af64ac1319e54ac309c9a45f2a6033ef6273a7fbe3e2249e472"),
     "alpha.rda": (_PTEST, "0a25a9144e19650b43bae194c23381516fea5d3013461292b8338bad234c25d5"),
     "Cc.rda": (_PTEST, "51ce232b69e96d2b79731c025454c4f074fda59b91fc78eabdf6c64a9dfc3c6f"),
@@ -99,6 +110,46 @@ def huang() -> xr.DataArray:
     return _described(
         table, "h", citation, **{name: arrays[each].tolist() for name, each in labels.items()}
     )
+
+
+def rangel() -> xr.DataArray:
+    """T cells after activation: 58 genes' log values in ten replicates, in hours.
+
+    Returns
+    -------
+    DataArray
+        As from :func:`read`, with the attribute ``citation``.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> bl.datasets.rangel().shape
+    (58, 100)
+    """
+    table = _objects("tcell.rda")["tcell.10"].to_pandas().T
+    citation = "Rangel et al. 2004, Bioinformatics 20:1361; from the CRAN package longitudinal"
+    return _described(table.rename(columns=lambda name: name.replace("-", "h_r")), "h", citation)
+
+
+def quagliarini() -> xr.DataArray:
+    """Mouse livers round the clock: 37,310 genes' read counts, in hours after lights on.
+
+    ``condition`` is ``HFD`` for a fatty diet, and ``NC`` for normal chow.
+
+    Returns
+    -------
+    DataArray
+        As from :func:`read`, with the attribute ``citation``.
+
+    Examples
+    --------
+    >>> import bayes_lds as bl
+    >>> bl.datasets.quagliarini().shape
+    (37310, 36)
+    """
+    table = _objects("high_fat_diet_rnaseq.rda")["high_fat_diet_rnaseq"].to_pandas()
+    citation = "Quagliarini et al. 2019 (GSE108688); from the R package compareRhythms"
+    return _described(table, "h", citation)
 
 
 def _described(table: pd.DataFrame, unit: str, citation: str, **design: Any) -> xr.DataArray:

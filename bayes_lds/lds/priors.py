@@ -42,6 +42,13 @@ class Priors:
 
         return pm.logp(prior, values).eval()
 
+    def draw(self, name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        if isinstance(prior := self.by_name[name], LogNormal):
+            return rng.lognormal(np.log(prior.median), prior.sd, shape)
+        import pymc as pm
+
+        return np.reshape(pm.draw(prior, int(np.prod(shape)), random_seed=rng), shape)
+
     def as_log_normal(self, name: str) -> LogNormal:
         """The prior itself, or one with the same central 68%."""
         if isinstance(prior := self.by_name[name], LogNormal):

@@ -70,6 +70,10 @@ def sample(space: StateSpace, course: TimeCourse, sampling: Sampling) -> Posteri
         course.first_values(kalman.series_of(space.schedule)),
         np.random.default_rng(sampling.seed),
     )
+    prior = {
+        name: drawn[name].copy(data=priors.draw(name, drawn[name].shape, rng)) for name in log_prior
+    }
+    groups = {"prior": xr.Dataset(prior), "log_prior": xr.Dataset(log_prior)}
     shift = 0 if offsets is None else np.nan_to_num(offsets)
 
     def replicate(draw: int) -> Floats:
@@ -78,7 +82,7 @@ def sample(space: StateSpace, course: TimeCourse, sampling: Sampling) -> Posteri
 
     return Posterior(
         KalmanFit(course, space, nodes, offsets),
-        Findings({"posterior": drawn, "sample_stats": stats, "log_prior": xr.Dataset(log_prior)}),
+        Findings({"posterior": drawn, "sample_stats": stats} | groups),
         xr.DataArray(terms.reshape(sampling.chains, sampling.draws, -1), dims=(*DRAW_DIMS, "gene")),
         ~course.gaps & ~first,
         replicate,

@@ -14,9 +14,9 @@ from bayes_lds.lds.state_space import Prior, StateSpace
 from bayes_lds.sampling.proposal import Proposal
 
 _NEARLY_NORMAL_SD = 0.1  # of a log parameter
-_MOST_CELLS_TO_REWEIGHT = 200_000
-_PROPOSALS, _PROPOSAL_DF = 4096, 4
-_PREDICTION_NODES = 128
+# Fewer points stand for a larger table's posterior, so that no table takes longer than a larger.
+_MOST_CELLS_TO_REWEIGHT, _CHEAP_CELLS = 20_000, 2000
+_PROPOSALS, _PROPOSAL_DF, _PREDICTION_NODES = 4096, 4, 128  # for up to that many cells
 
 
 @dataclass(frozen=True)
@@ -64,16 +64,18 @@ def learn_shared(
 
     # The same proposals every time, so that imputations do not depend on the seed.
     proposal, fixed = Proposal(mode, root, _PROPOSAL_DF), np.random.default_rng(0)
-    for n in (_PROPOSALS // 4, _PROPOSALS):  # the first round finds the posterior's true width
+    share = min(_CHEAP_CELLS / max(len(rows) * values.shape[1], 1), 1)
+    n_proposals, n_nodes = int(share * _PROPOSALS), int(share * _PREDICTION_NODES)
+    for n in (n_proposals // 4, n_proposals):  # the first round finds the posterior's true width
         points = proposal.draw(n, fixed)
         likelihood = space.at_points(values, rows, points[:, None]).sum(axis=1)
         weights = normalise(likelihood + prior.log_density(points) - proposal.log_density(points))
         proposal = proposal.refitted(points, weights)
     order = np.argsort(points.sum(axis=1))
-    quantiles = (np.arange(_PREDICTION_NODES) + 0.5) / _PREDICTION_NODES
+    quantiles = (np.arange(n_nodes) + 0.5) / n_nodes
     return Shared(
         points[order[np.searchsorted(np.cumsum(weights[order]), quantiles)]],
-        np.full(_PREDICTION_NODES, 1 / _PREDICTION_NODES),
+        np.full(n_nodes, 1 / n_nodes),
         lambda rng: rng.choice(points, INDEPENDENT_DRAWS, p=weights),
         "importance resampling of the posterior of the log parameters",
     ), bool(peak.converged[0])

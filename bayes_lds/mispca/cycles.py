@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_lds._numerics.compiled import Floats
-from bayes_lds.mispca.em import Estimate, Series
+from bayes_lds.mispca.em import Estimate, Run, Series
 from bayes_lds.mispca.loadings import Responders
 from bayes_lds.mispca.warps import Warps
 
-_FEWEST_CYCLES, _SHORTEST = 1.4, 3.0  # in the window; and a period in sampling steps
+_FEWEST_CYCLES, _REPEATING = 0.8, 1.4  # in the window
+_SHORTEST = 3.0  # sampling steps
 _PER_CYCLE, _MOST_PERIODS = 12, 400
 
 
@@ -45,6 +46,17 @@ def cyclic_start(series: Series, like: Estimate) -> Estimate | None:
         baseline_variance=np.inf,
         rough=False,
     )
+
+
+def is_cycle(run: Run) -> bool:
+    """Whether it is seen to repeat or, within one cycle, is a plain wave met at every phase."""
+    lattice, waves = run.estimate.lattice, run.estimate.waves[0, 0]
+    if lattice.span + lattice.spacing >= _REPEATING * lattice.size:
+        return True
+    # Angles are doubled, because responses of either sign would lie half a cycle apart.
+    doubled = np.exp(4j * np.pi * run.estimate.warps.shifts / lattice.size)
+    crowded = abs(run.beliefs.posterior.mean(axis=0) @ doubled) > 0.5
+    return bool(np.sum(waves[1:3] ** 2) > 0.8 * np.sum(waves[1:] ** 2) and not crowded)
 
 
 def _explained(series: Series, times: Floats, periods: Floats) -> Floats:

@@ -11,7 +11,7 @@ from bayes_lds.mispca.em import Beliefs, Estimate, Series
 from bayes_lds.mispca.loadings import Integrated, Responders
 
 FEW_SERIES = 30
-_SWEEPS, _SWEEP_CELLS = (6, 30), 2_000_000  # fewest and most; between, that over series x warps
+_SWEEPS, _SWEEP_CELLS = (6, 30), 600_000  # fewest and most; between, that over series x warps
 _MANY_SERIES = 600  # with more, doubt about the signature no longer moves a series' posterior
 
 

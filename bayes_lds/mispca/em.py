@@ -14,6 +14,7 @@ import numpy as np
 
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.convergence import has_settled
+from bayes_lds.mispca.kernels import weighted_reads
 from bayes_lds.mispca.loadings import Gaussian, Integrated, Responders, normalise
 from bayes_lds.mispca.signature import Lattice
 from bayes_lds.mispca.warps import Warps
@@ -145,13 +146,10 @@ def signature_slope(
 def _curvature(series: Series, estimate: Estimate, second: Floats, shrinkage: Floats) -> Floats:
     """Exact without gaps, and an upper bound with them, so that a step never overshoots."""
     reader, basis, masses = estimate.reader, estimate.lattice.basis, second.T @ series.seen
-    weighted = reader.multiply(masses.reshape(-1, 1)).tocsr()
-    shifts = np.arange(reader.shape[0]).repeat(np.diff(weighted.indptr)) // masses.shape[1]
-    places = shifts * len(basis) + weighted.indices
-    totals = np.bincount(places, weighted.data, len(masses) * len(basis)).reshape(len(masses), -1)
+    gram, totals = weighted_reads(reader.indices, reader.data, masses, len(basis))
     totals = totals @ basis
     in_baseline = (shrinkage * series.count**2) @ second / (masses.sum(axis=1) + 1e-150) ** 2
-    return basis.T @ ((reader.T @ weighted) @ basis) - (in_baseline * totals.T) @ totals
+    return basis.T @ gram @ basis - (in_baseline * totals.T) @ totals
 
 
 class _Waves(NamedTuple):

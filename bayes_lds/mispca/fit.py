@@ -28,7 +28,7 @@ class Freedom(NamedTuple):
     lattice: Lattice
     subjects: bool  # whether they are shifted, and not the genes
     max_stretch: float
-    may_cycle: bool
+    widest: Lattice | None  # where no max_shift was given, which also allows a cycle
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +44,21 @@ class MisPCAFit(Fit):
     @classmethod
     @single_threaded_blas
     def of(cls, course: TimeCourse, freedom: Freedom, rank: int) -> Self:
-        lattice, subjects, max_stretch, may_cycle = freedom
+        lattice, subjects, max_stretch, widest = freedom
         check_alignable(course, rank, subjects)
         side = Subjects.of(course, rank) if subjects else Genes.of(course, lattice.circular)
         series, n = side.series, len(side.series.seen)
         energy = np.sum(series.centred() ** 2, axis=(0, 2))
         ranked = np.argsort(-energy, kind="stable")[: np.count_nonzero(series.count > 1)]
         some = series.take(ranked[evenly(len(ranked), _SEARCH_SERIES)])
-        run = search.best_shifted(some, lattice, side.prior)
-        if may_cycle and rank == 1 and not subjects:
+        run = search.best_shifted(some, lattice, side.prior, None if lattice.circular else widest)
+        if widest and rank == 1 and not subjects:
             run = search.or_cyclic(some, run)
         coloured = Coloured.of(some, lattice.times)
         p_value = side.p_value(coloured)
         signal = p_value <= FALSE_ALARM_RATE or coloured.is_overwhelmed(some, run)
         estimate = search.with_rank(some, run.estimate, 1 if subjects else rank)
-        if signal and max_stretch > 1 and estimate.lattice is lattice:
+        if signal and max_stretch > 1 and estimate.lattice.circular == lattice.circular:
             estimate = search.or_stretched(some, estimate, max_stretch)
         report("Aligning", 0, 1)
         # Noise settles nowhere, and a stretch makes each series far more costly.

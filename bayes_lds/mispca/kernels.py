@@ -1,4 +1,4 @@
-"""The inner loop of A-MisPCA, whose small steps would otherwise be mostly NumPy's overhead."""
+"""Loops whose small steps would otherwise be mostly NumPy's overhead."""
 
 import numpy as np
 
@@ -8,8 +8,24 @@ _MOST_STEPS, _MOST_POWER_STEPS = 200, 30
 
 
 @kernel
+def weighted_reads(
+    points: Ints, weights: Floats, masses: Floats, size: int
+) -> tuple[Floats, Floats]:
+    """R' diag(masses) R, and each warp's sum of those rows, where R reads two points a row."""
+    gram, totals, at = np.zeros((size, size)), np.zeros((len(masses), size)), 0
+    for warp in range(len(masses)):
+        for mass in masses[warp]:
+            for i in range(at, at + 2 * (mass > 1e-12)):
+                totals[warp, points[i]] += mass * weights[i]
+                for j in range(at, at + 2):
+                    gram[points[i], points[j]] += mass * weights[i] * weights[j]
+            at += 2
+    return gram, totals
+
+
+@kernel
 def climb(x: Floats, most: int, signature: Floats) -> tuple[Ints, Floats, Floats]:
-    """The shifts, the signature, and the objective after each step."""
+    """A-MisPCA's shifts, its signature, and the objective after each step."""
     (n, p), objective, n_steps, slide = x.shape, np.empty(_MOST_STEPS), 0, True
     shifts, aligned = np.full(n, -1), np.empty((n, p))
     while n_steps < _MOST_STEPS:

@@ -31,7 +31,7 @@ class MisPCA(Model):
     ----------
     max_shift
         The most by which two series' delays differ, in the input's time unit. By default 60% of
-        the window, or the whole cycle if circular. 0 gives the unshifted model.
+        the window, and all of it if they need that or it is circular. 0 gives the unshifted model.
     max_stretch
         The most by which a series is slower or faster than the signature. By default 2, or 1 if
         the boundary is circular or ``max_shift`` is 0. With 1 there are only shifts.
@@ -90,7 +90,8 @@ class MisPCA(Model):
         lattice = Lattice.of(course.design, self.max_shift, self.boundary == "circular")
         rigid = lattice.circular or self.max_shift == 0
         most = self.max_stretch or (1.0 if rigid else USUAL_STRETCH)
-        freedom = Freedom(lattice, subjects, most, may_cycle=self.max_shift is None)
+        widest = Lattice.of(course.design, course.design.span, lattice.circular)
+        freedom = Freedom(lattice, subjects, most, widest if self.max_shift is None else None)
         return MisPCAFit.of(
             course, freedom, choose_rank(course, freedom) if self.rank == "auto" else self.rank
         )

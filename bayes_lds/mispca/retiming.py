@@ -7,6 +7,7 @@ import xarray as xr
 
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.design import Design
+from bayes_lds.core.notes import warn
 from bayes_lds.io.results import observed_course
 from bayes_lds.mispca.sides import subject_labels
 
@@ -26,5 +27,12 @@ def retimed(result: xr.DataTree) -> TimeCourse:
     times = pivot + (design.times - pivot - by_array["delay"].values) / np.asarray(
         by_array.get("stretch", 1)
     )
+    by_condition = by_array["delay"].groupby(
+        xr.DataArray(design.conditions, dims="subject", name="group")
+    )
+    if by_condition.min().max() > by_condition.max().min():
+        warn(
+            ["The conditions differ in their delays, and on aligned times that difference is gone."]
+        )
     attrs = {name: each for name, each in course.attrs.items() if name != "time_origin"}
     return replace(course, design=Design.of(times, design.subjects, design.conditions), attrs=attrs)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_lds._numerics.parallel import map_threads
 from bayes_lds.mispca import em
-from bayes_lds.mispca.cycles import cyclic_start
+from bayes_lds.mispca.cycles import cyclic_start, is_cycle
 from bayes_lds.mispca.doubt import FEW_SERIES, inflation
 from bayes_lds.mispca.em import Estimate, Run, Series
 from bayes_lds.mispca.loadings import Gaussian, Responders
@@ -15,22 +15,36 @@ from bayes_lds.mispca.starts import one_more, smoothed, starts
 from bayes_lds.mispca.warps import Warps
 
 _TRIAL_STEPS, _STRETCH_SERIES = 20, 200
+_FIRST_STEPS, _PLAIN = 3, 300.0  # with such a log Bayes factor by then, only two starts go on
 _DECISIVE = 8.0  # log Bayes factor
-# Of the best signature's evidence. An open one can mimic a cycle and fit other responses too, with
-# delays that mean nothing. Against a circular one, a cycle differs only in its positive loadings.
-_CYCLE_SHARE = {False: 0.5, True: 0.9}
+_CYCLE_SHARE = 0.5  # of the best signature's evidence, which can mimic a cycle and fit much else
 _FOR_STRETCH = 4.0  # the same, before series are given stretches
 
 
-def best_shifted(series: Series, lattice: Lattice, loadings: Gaussian | Responders) -> Run:
-    """The best of several starts, within the window of shifts. Strong series must come first."""
+def best_shifted(
+    series: Series, lattice: Lattice, loadings: Gaussian | Responders, wider: Lattice | None = None
+) -> Run:
+    """The best of several starts, on the ``wider`` lattice if the first is too narrow for them.
+
+    Strong series must come first.
+    """
     tried = starts(series, lattice, loadings)
-    runs = _trials(series, tried)
+    runs = sorted(_trials(series, tried, _FIRST_STEPS), key=lambda run: -run.evidence)
+    if runs[0].evidence - em.null_evidence(series, runs[0].estimate) > _PLAIN:
+        runs = runs[:2]
+    runs = _trials(series, [run.estimate for run in runs], _TRIAL_STEPS - _FIRST_STEPS)
     best = max(runs, key=lambda run: run.evidence)
-    if tried[-1].rough and best.evidence - em.null_evidence(series, best.estimate) < _DECISIVE:
-        best = runs[-1]  # a smooth signature would have shown itself
+    if best.evidence - em.null_evidence(series, best.estimate) < _DECISIVE:
+        # A smooth signature would have shown itself.
+        best = next((run for run in runs if run.estimate.rough), best)
     estimate = _narrowed(best)
-    return best._replace(estimate=estimate, beliefs=em.expect(series, estimate))
+    beliefs = em.expect(series, estimate)
+    lost = best.beliefs.log_evidence.sum() - beliefs.log_evidence.sum()
+    best = best._replace(estimate=estimate, beliefs=beliefs, evidence=best.evidence - max(lost, 0))
+    if wider is None or lost < _DECISIVE:
+        return best
+    other = best_shifted(series, wider, loadings)
+    return other if other.evidence > best.evidence + _DECISIVE else best
 
 
 def or_cyclic(series: Series, best: Run) -> Run:
@@ -39,8 +53,8 @@ def or_cyclic(series: Series, best: Run) -> Run:
         return best
     (cyclic,) = _trials(series, [start])
     null = em.null_evidence(series, start), em.null_evidence(series, best.estimate)
-    share = _CYCLE_SHARE[best.estimate.lattice.circular]
-    return cyclic if cyclic.evidence - null[0] > share * max(best.evidence - null[1], 0) else best
+    enough = cyclic.evidence - null[0] > _CYCLE_SHARE * max(best.evidence - null[1], 0)
+    return cyclic if enough and is_cycle(cyclic) else best
 
 
 def with_rank(series: Series, estimate: Estimate, rank: int) -> Estimate:
@@ -58,28 +72,36 @@ def or_stretched(series: Series, estimate: Estimate, most: float) -> Estimate:
         coarse = replace(plain, warps=warps, shares=warps.shares(plain.shares, sd=0.1))
         if em.expect(some, coarse).log_evidence.sum() < em.expect(some, plain).log_evidence.sum():
             return estimate
-    lattice = plain.lattice.for_stretches(most)
+    lattice = plain.lattice.for_stretches(most, plain.waves)
+    shifts, chances = plain.warps.shifts, plain.shares
+    if n > FEW_SERIES and not lattice.circular:  # delays far from any series' are left out
+        crowd = np.cumsum(em.expect(some, plain).posterior.mean(axis=0))
+        ends = np.searchsorted(crowd, [0.02, 0.98]) + np.array([-1, 1]) * plain.lattice.span // 8
+        near = slice(max(ends[0], 0), ends[1] + 1)
+        shifts, chances = shifts[near], chances[near]
+    shifts, at = np.unique(np.rint(shifts * plain.lattice.step / lattice.step), return_inverse=True)
     waves, spectra = plain.lattice.carried(plain.waves, plain.spectra, lattice)
-    tried = [replace(plain, lattice=lattice, waves=waves, spectra=spectra)]
+    warps, shares = Warps(shifts.astype(np.intp)), np.bincount(at, chances).astype(float)
+    tried = [
+        replace(plain, lattice=lattice, warps=warps, shares=shares, waves=waves, spectra=spectra)
+    ]
     if n <= FEW_SERIES and plain.waves.shape[1] == 1:  # the shifts may have locked on a wrong cycle
         signatures = (smoothed(some.take([row]), lattice) for row in range(2))
         tried += [replace(tried[0], waves=w, spectra=s) for w, s in signatures]
-    for at, start in enumerate(tried):
-        unstretched = Warps(lattice.search_shifts()) if at else start.warps
-        by_shift = np.ones(len(unstretched.shifts)) if at else start.shares
+    for k, start in enumerate(tried):
+        unstretched = Warps(lattice.search_shifts()) if k else start.warps
+        by_shift = np.ones(len(unstretched.shifts)) if k else start.shares
         start = replace(start, warps=unstretched, shares=by_shift / by_shift.sum())
         warps = unstretched.stretched(most, _pivot(start))
-        tried[at] = replace(start, warps=warps, shares=warps.shares(by_shift))
+        tried[k] = replace(start, warps=warps, shares=warps.shares(by_shift))
     *runs, rival = _trials(some, [*tried, plain])
     best = max(runs, key=lambda run: run.evidence)
     gain = (best.evidence - rival.evidence) / inflation(some, best.estimate, best.beliefs).max()
     return _narrowed(best) if gain > _FOR_STRETCH else estimate
 
 
-def _trials(series: Series, tried: list[Estimate]) -> list[Run]:
-    return map_threads(
-        lambda start: em.iterate(series, start, _TRIAL_STEPS, True), tried, "Searching"
-    )
+def _trials(series: Series, tried: list[Estimate], steps: int = _TRIAL_STEPS) -> list[Run]:
+    return map_threads(lambda start: em.iterate(series, start, steps, True), tried, "Searching")
 
 
 def _pivot(estimate: Estimate) -> float:
@@ -95,7 +117,10 @@ def _pivot(estimate: Estimate) -> float:
 def _narrowed(run: Run) -> Estimate:
     """Keep the window of ``width`` that holds the series best."""
     estimate, warps = run.estimate, run.estimate.warps
-    count, by_shift = estimate.lattice.width + 1, warps.marginals(estimate.shares)[0]
+    count, by_shift = (
+        min(estimate.lattice.width + 1, len(warps.shifts)),
+        warps.marginals(estimate.shares)[0],
+    )
     sums = np.cumsum(
         np.pad(warps.marginals(run.beliefs.posterior)[0] / by_shift, ((0, 0), (1, 0))), 1
     )

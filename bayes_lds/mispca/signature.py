@@ -1,6 +1,6 @@
 """A signature on a fine grid in real time, and its learned smoothness and frequency."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from bayes_lds.core.design import Design
 from bayes_lds.lds.catalogue import Oscillator
 
 DEFAULT_REACH = 0.6  # of the window, by which series may differ
+_STEPS_PER_WAVE = 8
 _FEWEST_STEPS, _MOST_STEPS, _MOST_CIRCULAR_STEPS = 48, 300, 1024
 
 
@@ -59,15 +60,32 @@ class Lattice:
         step, size = period / _FEWEST_STEPS, _FEWEST_STEPS
         return Lattice(self.times, step, size, size - 1, True, self.spacing * self.step / step)
 
-    def for_stretches(self, most: float) -> "Lattice":
-        """With room for a fast series, which sees further along the signature."""
-        return self if self.circular else replace(self, size=round(self.size * most**0.5))
+    def for_stretches(self, most: float, waves: Floats) -> "Lattice":
+        """With room for a fast series, which sees further along the signature.
+
+        Stretches multiply the work, so it is as coarse as these waves allow.
+        """
+        if self.circular:
+            return self
+        power = np.cumsum(np.sum(waves**2, axis=(0, 1))[1:])
+        highest = self.frequencies[1 + np.searchsorted(power, 0.99 * power[-1])]
+        by = max(
+            int(min(self.span / _FEWEST_STEPS, 1 / (_STEPS_PER_WAVE * highest), self.width)), 1
+        )
+        size = round(self.size * most**0.5 / by)
+        return Lattice(self.times, by * self.step, size, self.width // by, False, self.spacing / by)
 
     def carried(self, waves: Floats, spectra: Floats, to: "Lattice") -> tuple[Floats, Floats]:
-        """The same signatures on a larger lattice, which is padded opposite the window."""
-        grid, cut = waves @ self.basis.T, (self.size + self.span) // 2
-        grid = np.insert(grid, [cut] * (to.size - self.size), grid[..., cut - 1, None], axis=-1)
-        return grid @ to.basis, spectra[..., np.arange(to.size) * self.size // to.size]
+        """The same signatures on a longer lattice, which is padded opposite the window."""
+        if to is self:
+            return waves, spectra
+        by, cut = to.step / self.step, (self.size + self.span) // 2
+        places = by * (
+            np.arange(to.size) - to.size * (np.arange(to.size) >= (to.size + to.span) // 2)
+        )
+        grid = self.reader(places.clip(cut - self.size, cut - 1)) @ self.basis
+        like = np.searchsorted(self.frequencies, to.frequencies / by).clip(max=self.size - 1)
+        return waves @ grid.T @ to.basis, spectra[..., like] / by
 
     def reader(self, places: Floats) -> Any:
         """The sparse (place, grid) matrix that reads the signature between its points."""

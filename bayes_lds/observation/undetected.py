@@ -110,7 +110,7 @@ class Undetected(Lens):
         return summary.with_curve(self.detection, self.table, scale, self.n_low)
 
     def all_sites(self) -> Sites:
-        """A gene that is switched off is put at its limit, the least that it can have fallen."""
+        """A gene that is switched off is put just low enough to go undetected."""
         sites, off = Sites(*map(np.copy, super().all_sites())), self.switched_off & self.table.gaps
         offset, slope = self.probit[:, off]
         sites.value[off], sites.variance[off] = -offset / slope, slope**-2.0

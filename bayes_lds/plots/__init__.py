@@ -5,6 +5,7 @@ from bayes_lds.plots.checks import calibration, comparison, suspect_arrays
 from bayes_lds.plots.courses import periods, profiles
 from bayes_lds.plots.imputation import detection, missingness
 from bayes_lds.plots.screening import heat_map, null_check, shapes, top_genes, unwanted
+from bayes_lds.plots.studies import study
 
 __all__ = [
     "aligned_series",
@@ -18,6 +19,7 @@ __all__ = [
     "periods",
     "profiles",
     "shapes",
+    "study",
     "suspect_arrays",
     "top_genes",
     "unwanted",

@@ -47,22 +47,29 @@ def aligned_series(fit: Result) -> Figure:
         rows = np.argsort(-np.abs(loadings))[:_MOST_LINES]
         series = data[rows] / loadings[rows, None]
     signature, circular = aligned["signature"].values, '"circular"' in result.attrs["model"]
-    figure, (before, after) = panels(1, 2, 9, 3.3, sharey=True)
+    figure, (before, after) = panels(1, 2, 10, 3.3, sharey=True)
     circular, pivot = circular or "period" in aligned.attrs, aligned.attrs.get("pivot", 0)
+    names = aligned[aligned["delay"].dims[0]].values[rows]
     stretches = aligned.get("stretch", xr.ones_like(aligned["delay"])).values[rows]
     for at, (curve, delay) in enumerate(zip(series, aligned["delay"].values[rows], strict=True)):
         curve = curve - np.nanmean(curve - signature) if np.isfinite(curve).any() else curve
         clock = pivot + delay + (times - pivot) * stretches[at]
         if circular:
             clock = times[0] + (clock - times[0] + 1e-9) % (len(times) * (times[1] - times[0]))
-        style = {"color": COLOURS[at % 6], "linewidth": 1, "alpha": 0.7}
+        style = {
+            "color": COLOURS[at % 6],
+            "linewidth": 1,
+            "alpha": 0.7,
+            "ls": ["-", "--", ":", "-."][at // 6 % 4],
+        }
         before.plot(np.sort(clock), curve[np.argsort(clock)], **style)
-        after.plot(times, curve, **style)
+        after.plot(times, curve, label=plain(names[at], 14) * (len(rows) <= _MOST_LINES), **style)
+    reached = np.where(np.isfinite(series).any(axis=0), 1, np.nan)
     if "signature_lower" in aligned:
-        band = aligned["signature_lower"], aligned["signature_upper"]
+        band = reached * aligned["signature_lower"], reached * aligned["signature_upper"]
         after.fill_between(times, *band, color=GREY, alpha=0.3, linewidth=0)
-    after.plot(times, signature, color="black", linewidth=2, label="signature")
-    after.legend(frameon=False)
+    after.plot(times, reached * signature, color="black", linewidth=2, label="signature")
+    figure.legend(loc="outside right upper", frameon=False, fontsize=8, ncols=1 + (len(rows) > 12))
     before.set(title="As measured", xlabel=time_label(result.attrs))
     before.set_ylabel("on the signature's scale")
     after.set(title="Aligned", xlabel=time_label(result.attrs, "aligned time"))

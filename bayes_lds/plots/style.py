@@ -31,6 +31,10 @@ def time_label(attrs: Any, what: str = "time") -> str:
 
 
 def label_arrays(axis: Any, names: Any) -> None:
+    words = [str(each).split(" ") for each in names]
+    while min(map(len, words)) > 1 and len({each[0] for each in words}) == 1:
+        words = [each[1:] for each in words]  # such as LFQ intensity
+    names = list(map(" ".join, words))
     shown = np.arange(0, len(names), -(-len(names) // 40))
     axis.set_xticks(shown, [plain(names[at], 14) for at in shown], rotation=90, fontsize=8)
     axis.set_xlabel("array")

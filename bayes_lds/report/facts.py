@@ -60,7 +60,11 @@ def observation_facts(result: xr.DataTree) -> dict[str, str]:
         least, most = np.nanquantile(result["arrays/size_factor"], [0, 1])
         return {"Counts": f"Poisson, with size factors from {least:.2g} to {most:.2g}"}
     if "screened" in result.children and result["data/value"].isnull().any():
-        return {"Gaps": result["detection"].attrs["summary"]} if "detection" in result else {}
+        return (
+            {"Gaps": result["detection"].attrs["summary"].replace("filled", "taken as")}
+            if "detection" in result
+            else {}
+        )
     if (
         not {"detection", "imputed"} <= set(result.children)
         or not result["imputed"].attrs["n_missing"]
@@ -97,8 +101,8 @@ def alignment_facts(result: xr.DataTree, table: xr.DataArray | None) -> dict[str
     aligned = result["aligned"].to_dataset()
     facts = {} if table is None else reading_facts(table, result.attrs)
     facts["Model"] = (
-        f"{Model.from_json(result.attrs['model'])} by {result.attrs['method']}, on the "
-        f"{aligned.attrs['scale']} scale"
+        f"{Model.from_json(result.attrs['model'])} by {result.attrs['method']}, "
+        f"{Scale.from_attrs(result.attrs).phrase}"
     )
     facts["Aligned"] = (
         f"{aligned['delay'].size:,} {aligned['delay'].dims[0]}s, with rank "

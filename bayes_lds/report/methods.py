@@ -6,11 +6,15 @@ import xarray as xr
 from bayes_lds.core.model import Model
 from bayes_lds.core.scale import Scale
 
-HIDING = {
+_HIDING = {
     "low": "by the learned detection curve",
     "cells": "in the pattern of the real gaps",
     "arrays": "a whole array at a time",
 }
+
+
+def hiding(result: xr.DataTree, scores: pd.Series) -> str:
+    return _HIDING[scores["gaps"]] if result["imputed"].attrs["n_missing"] else "at random"
 
 
 def _software(result: xr.DataTree) -> str:
@@ -28,7 +32,7 @@ def imputation_methods(result: xr.DataTree, ours: pd.Series | None) -> str:
     )
     if ours is not None:
         text += (
-            f" On {ours['cells']:,} observed values hidden {HIDING[ours['gaps']]}, the "
+            f" On {ours['cells']:,} observed values hidden {hiding(result, ours)}, the "
             f"root mean square error was {ours['rmse']:.3g}, and {counts['ci_prob']:.0%} intervals "
             f"held {ours['coverage']:.1%} of them."
         )
@@ -57,6 +61,7 @@ def alignment_methods(result: xr.DataTree) -> str:
     )
     return (
         f"We aligned {aligned['delay'].size:,} {aligned['delay'].dims[0]}s in time with "
-        f"{_software(result)}. Values were modelled on the "
-        f"{aligned.attrs['scale']} scale. Delays are {how}; only their differences are identified."
+        f"{_software(result)}. Values were modelled "
+        f"{Scale.from_attrs(result.attrs).phrase}. Delays are {how}; only their "
+        "differences are identified."
     )

@@ -93,13 +93,16 @@ def _opening(all_facts: dict[str, str]) -> tuple[Section, Section]:
 
 def _imputation(result: xr.DataTree) -> list[Section]:
     (read, done), trust = _opening(facts.imputation_facts(result)), Section(_TRUST)
-    read.figures["Where the gaps are."] = plots.missingness(result)
+    if has_gaps := bool(result["imputed"].attrs["n_missing"]):
+        read.figures["Where the gaps are."] = plots.missingness(result)
     if "chance" in result.children.get("detection", {}):
         caption = "The chance that a value is detected, and where each array's limit lies."
         done.figures[caption] = plots.detection(result)
     if "periods" in result.children:
         done.figures["The evidence for each period."] = plots.periods(result)
-    done.figures["Some lively genes, with their gaps filled."] = plots.profiles(result)
+    done.figures[f"Some genes that move much{', with their gaps filled' * has_gaps}."] = (
+        plots.profiles(result)
+    )
     if "absent" in result["imputed"] and result["imputed/absent"].any():
         caption = "Some genes that are absent for a while, or from a condition."
         done.figures[caption] = plots.profiles(result, _most_clearly_absent(result))
@@ -111,7 +114,7 @@ def _imputation(result: xr.DataTree) -> list[Section]:
     else:
         trust.table, ours = scores, scores.loc[[str(model).removesuffix("()")]].iloc[0]
         trust.texts.append(
-            f"We hid {ours['cells']:,} values that you measured, {methods.HIDING[ours['gaps']]}, "
+            f"We hid {ours['cells']:,} values that you measured, {methods.hiding(result, ours)}, "
             f"and filled them. The typical error was {ours['rmse']:.3g} {table.scale.phrase}, "
             f"and the {attrs['ci_prob']:.0%} intervals held {ours['coverage']:.1%} of them. "
             f"The most accurate method was {scores.index[0]}."

@@ -17,6 +17,7 @@ from bayes_lds.screening.terms import (
     modes,
     spanned,
     subject_terms,
+    times_followed,
 )
 
 MOST_EFFECTS = 30  # time grows with their cube; past this, the finest wiggles count as noise
@@ -65,6 +66,8 @@ class Change(Question):
             # Without replicates, the rougher half of the ways to move must stand for the noise.
             if not is_replicated(design):
                 most = min(most, max((arrays.sum() - 1) // 2, 1))
+            if design.has_subjects and (followed := times_followed(design)) > 3:
+                most = min(most, followed - 1)  # finer, only one or two subjects would show it
             bases.append(np.zeros((n_times, min(most, len(own) - 1))))
             bases[-1][own] = spanned(modes(np.arange(len(own)), most))
         effect = block_diag(*bases)

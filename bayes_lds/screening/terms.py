@@ -10,7 +10,8 @@ from bayes_lds._numerics.compiled import Floats, Ints
 from bayes_lds.core.design import Design
 from bayes_lds.lds.catalogue import LocalLevel
 
-_SUBJECT_MODES = 3  # of a subject's own path; a random walk's further ones hold under a fifth of it
+_SLOW_MODES = 3  # of a subject's own path; a random walk's further ones hold under a fifth of it
+_PATH_COLUMNS = 100  # over all subjects, since time grows with their cube
 
 
 class Grid(NamedTuple):
@@ -81,6 +82,10 @@ def by_group(groups: Floats, columns: Floats) -> Floats:
     return (groups[:, :, None] * columns[:, None]).reshape(len(groups), -1)
 
 
+def times_followed(design: Design) -> int:
+    return int(np.median([len(set(design.times[each])) for each in design.series_columns]))
+
+
 def subject_terms(design: Design) -> dict[str, Floats]:
     """What the arrays of one subject, or of one donor under several conditions, have in common."""
     terms, series = dict[str, Floats](), indicators(design.series)
@@ -89,9 +94,17 @@ def subject_terms(design: Design) -> dict[str, Floats]:
     if design.series.max() + 1 < len(design):
         terms["subjects"] = series
     times, at = np.unique(design.times, return_inverse=True)
-    followed = np.median([len(set(design.times[each])) for each in design.series_columns])
-    if n_modes := min(int(followed) // 3, _SUBJECT_MODES):
-        terms["subjects' paths"] = by_group(series, modes(np.arange(len(times)), n_modes)[at])
+    followed, most = times_followed(design), max(_PATH_COLUMNS // series.shape[1], _SLOW_MODES)
+    n_modes = min(followed // 3 if followed < 3 * _SLOW_MODES else 2 * followed // 3, most)
+    paths = np.zeros((len(design), n_modes))
+    for columns in design.series_columns:
+        ranks = np.unique(design.times[columns], return_inverse=True)[1]
+        own = modes(np.arange(ranks.max() + 1), n_modes)
+        paths[columns, : own.shape[1]] = own[ranks]
+    if n_modes:
+        terms["subjects' paths"] = by_group(series, paths[:, :_SLOW_MODES])
+    if n_modes > _SLOW_MODES:  # a subject with a short memory has far more of these than a walk
+        terms["their quicker moves"] = by_group(series, _SLOW_MODES * paths[:, _SLOW_MODES:])
     if design.series.max() < design.states.max() < len(design) - 1:
         terms["repeated measurements"] = indicators(design.states)  # measured more than once
     if len(set(design.subjects)) < series.shape[1]:

@@ -8,6 +8,7 @@ from bayes_lds.core.course import DIMS
 from bayes_lds.core.notes import warn
 from bayes_lds.core.settings import Seed, fix_seed, whole_number
 from bayes_lds.io.results import Result
+from bayes_lds.verbs.adopting import adopted
 from bayes_lds.verbs.tables import Reopened
 
 
@@ -17,7 +18,7 @@ def draw(fit: Result, n_draws: int = 20, *, seed: Seed = None) -> xr.DataArray:
     Parameters
     ----------
     fit
-        A result of :func:`impute`, or the path of a saved one.
+        A result of :func:`impute`, the path of a saved one, or a PyMC trace of :func:`Profiles`.
     n_draws
         How many completed tables to make.
     seed
@@ -34,7 +35,11 @@ def draw(fit: Result, n_draws: int = 20, *, seed: Seed = None) -> xr.DataArray:
     >>> bl.draw(bl.impute([1.0, None, 3.0, 2.0]), 5, seed=0).shape
     (5, 1, 4)
     """
-    n_draws, reopened, seed = whole_number(n_draws, "n_draws"), Reopened.of(fit), fix_seed(seed)
+    n_draws, reopened, seed = (
+        whole_number(n_draws, "n_draws"),
+        Reopened.of(adopted(fit)),
+        fix_seed(seed),
+    )
     course, scale, *_ = reopened.table
     draws = reopened.restore().draw(n_draws, np.random.default_rng(seed))
     gaps = np.flatnonzero(course.gaps)

@@ -4,6 +4,8 @@ import pytest
 import xarray as xr
 from distributed import Client
 from oracles import programmes, with_gaps
+from scipy import stats
+from sklearn.impute import KNNImputer, SimpleImputer
 
 import bayes_lds as bl
 
@@ -42,16 +44,18 @@ def test_a_study_resumes_and_extends_from_its_cache(tmp_path):
 
     first = bl.run_study({"t": TABLE}, {"zero": counted}, repeats=2, cache=tmp_path)
     longer = bl.run_study({"t": TABLE}, {"zero": counted}, repeats=3, cache=tmp_path)
-    xr.testing.assert_identical(longer.isel(repeat=[0, 1]), first)
+    xr.testing.assert_identical(longer["nrmse"].isel(repeat=[0, 1]), first["nrmse"])
     assert len(calls) == 3
     bl.run_study({"t": TABLE + 1}, {"zero": counted}, repeats=1, cache=tmp_path)
     assert len(calls) == 4
 
 
 def test_processes_and_a_dask_cluster_give_the_same_numbers():
-    serial = bl.run_study({"t": TABLE}, METHODS, **OPTIONS)
+    serial = bl.run_study({"t": TABLE}, METHODS, **OPTIONS).drop_vars("seconds")
     xr.testing.assert_allclose(
-        bl.run_study({"t": TABLE}, METHODS, n_jobs=2, **OPTIONS), serial, rtol=1e-9
+        bl.run_study({"t": TABLE}, METHODS, n_jobs=2, **OPTIONS).drop_vars("seconds"),
+        serial,
+        rtol=1e-9,
     )
     local = {
         "host": "127.0.0.1",
@@ -61,7 +65,7 @@ def test_processes_and_a_dask_cluster_give_the_same_numbers():
     }
     with Client(**local), joblib.parallel_config(backend="dask"):
         xr.testing.assert_allclose(
-            bl.run_study({"t": TABLE}, METHODS, **OPTIONS), serial, rtol=1e-9
+            bl.run_study({"t": TABLE}, METHODS, **OPTIONS).drop_vars("seconds"), serial, rtol=1e-9
         )
 
 
@@ -97,7 +101,76 @@ def test_functions_are_scored_by_label_and_unfilled_cells_as_the_average():
     assert scores["unfilled"].values.tolist() == [0, 0, 0, scores["cells"][0]]
 
 
-@pytest.mark.parametrize("method", [bl.BPCA, "bpca", bl.impute, lambda data: data.values.T])
-def test_a_bad_method_is_named(method):
+@pytest.mark.parametrize("method", [bl.BPCA, "bpca"])
+def test_what_is_no_method_is_refused(method):
     with pytest.raises(ValueError, match="Method 'mine' must"):
         bl.run_study({"t": TABLE}, {"mine": method}, repeats=1)
+
+
+@pytest.mark.parametrize("method", [bl.impute, lambda data: data.values.T, lambda data: 1 / 0])
+def test_a_failing_method_is_recorded_and_the_study_goes_on(method):
+    with pytest.warns(bl.ResultWarning, match="'mine' failed in 2 of 2 trials"):
+        scores = bl.run_study({"t": TABLE}, {"mean": bl.GeneAverage(), "mine": method}, repeats=2)
+    frame = bl.to_frame(scores).set_index("method")
+    assert (frame.loc["mean", "rank"] == 1).all() and frame.loc["mine", "nrmse"].isna().all()
+    assert frame.loc["mine", "failure"].str.contains("Error").all()
+
+
+def test_uncertainty_in_any_form_gets_the_same_scores(rng):
+    def with_sd(data):
+        return bl.impute(data, bl.LocalLevel(q=0.1, r=0.2))["imputed"].to_dataset()
+
+    def with_draws(data):
+        answer, shocks = (
+            with_sd(data),
+            xr.DataArray(rng.normal(size=(300, *data.shape)), dims=("draw", *data.dims)),
+        )
+        return answer["estimate"] + answer["sd"] * shocks
+
+    methods = {
+        "model": bl.LocalLevel(q=0.1, r=0.2),
+        "sd": with_sd,
+        "bounds": lambda data: with_sd(data).drop_vars("sd"),
+        "draws": with_draws,
+    }
+    scores = bl.run_study({"t": TABLE}, methods, rates=0.2, repeats=1, gaps="random").squeeze()
+    for name in ("crps", "coverage"):
+        np.testing.assert_allclose(scores[name], scores[name][0], rtol=0.03)
+    assert bl.self_check(TABLE, with_sd, seed=0).loc["yours", "coverage"] > 0.7
+
+
+def test_own_masks_imputers_and_paired_differences():
+    mask = np.zeros(TABLE.shape, bool)
+    mask[:50, 3] = True
+    patterns = {"mine": mask, "drawn": lambda data, rate, rng: rng.random(data.shape) < rate}
+    methods = {"knn": KNNImputer(), "means": SimpleImputer(), "default": bl.ProfileMixture()}
+    scores = bl.run_study({"t": TABLE}, methods, patterns=patterns | {"lost": "arrays"}, repeats=4)
+    assert (scores["cells"].sel(pattern="mine") == 50).all() and (scores["seconds"] > 0).all()
+    drawn = scores.sel(pattern="drawn").squeeze()
+    assert drawn["rank"].mean("repeat").values.tolist() == [2, 3, 1]
+    test = stats.ttest_rel(drawn["nrmse"][:, 2], drawn["nrmse"][:, 0])
+    assert drawn["difference"][2] / drawn["difference_se"][2] == pytest.approx(test.statistic)
+    bl.plots.study(scores).draw_without_rendering()
+
+
+@pytest.mark.parametrize("pattern", ["replicates", "limit", "mixed", "weak"])
+def test_a_pattern_hides_about_its_rate(pattern):
+    data = bl.read(
+        TABLE - TABLE.mean(1, keepdims=True) * 0.9,
+        times=np.tile(range(4), 3),
+        subjects=np.arange(3).repeat(4),
+    )
+    scores = bl.run_study(
+        {"t": data}, {"m": bl.GeneAverage()}, patterns=pattern, rates=0.1, repeats=2
+    )
+    assert scores["cells"].mean() == pytest.approx(240, rel=0.25)
+
+
+def test_a_labelled_mask_goes_by_its_labels_and_skipping_cells_gains_nothing():
+    data, seen = bl.read(TABLE), []
+    mask = (data["gene"] < 10) & (data["array"] == 3)
+    methods = {"spy": lambda table: seen.append(table) or table.fillna(0)}
+    bl.run_study({"t": data}, methods, patterns={"m": mask[::-1].T}, repeats=1)
+    assert (seen[0].isnull() == mask).all()
+    scores = bl.self_check(data, {"idle": lambda table: table, "mean": bl.GeneAverage()}, seed=0)
+    assert scores.loc["idle", "rmse"] == pytest.approx(scores.loc["mean", "rmse"])

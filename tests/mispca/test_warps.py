@@ -108,3 +108,24 @@ def test_the_full_posterior_takes_two_signatures():
     assert fit["posterior/signature"].sizes["component"] == 2
     assert az.rhat(fit)["signature"].max() < 1.1
     assert fit["posterior/r"].mean() == pytest.approx(1, abs=0.1)
+
+
+def test_a_cascade_over_the_whole_window_is_timed(rng):
+    times, peaks = np.arange(0, 48, 2.0), rng.uniform(4, 44, (150, 1))
+    x = 2 * np.exp(-0.5 * ((times - peaks) / 3) ** 2) + rng.normal(0, 0.3, (150, 24))
+    assert np.corrcoef(bl.align(x, times=times)["aligned/delay"], peaks[:, 0])[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("boundary", ["open", "circular"])
+def test_one_day_is_enough_for_phases(boundary, rng):
+    times, peaks = np.arange(0, 24, 2.0), rng.uniform(0, 24, (100, 1))
+    x = np.cos((times - peaks) * np.pi / 12) + rng.normal(0, 0.3, (100, 12))
+    delays = bl.align(x, bl.MisPCA(boundary=boundary), times=times)["aligned/delay"].values
+    assert np.mean(np.cos((delays - peaks[:, 0]) * np.pi / 12)) > 0.9
+
+
+def test_staggered_subjects_with_coloured_noise_raise_few_false_calls(rng):
+    data, loadings = patients(np.array([-9, -5, -1, 3, 5, 10]), rng)
+    data += 0.5 * studies.noise("AR 0.8", (300, 6, 16), rng).reshape(300, -1)
+    called = bl.screen(bl.align(data))["screened/called"].values
+    assert called[np.abs(loadings) > 1.2].all() and called[60:].sum() <= 6

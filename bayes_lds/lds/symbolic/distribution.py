@@ -10,10 +10,13 @@ from bayes_lds.core.scale import COUNTS
 from bayes_lds.io.reading import Data, InputOptions, as_course, keeping_zeros
 from bayes_lds.lds.dynamics import Dynamics
 from bayes_lds.lds.kalman import replicate, rows_of, series_of
+from bayes_lds.lds.record import PREFIX, as_numbers
 from bayes_lds.lds.state_space import Matrix, StateSpace
 from bayes_lds.lds.symbolic.ops import LogLikelihood
 from bayes_lds.lds.system import System
 from bayes_lds.observation.observer import GapsOption, Observer
+
+_TRACE = 1e-10
 
 
 def Profiles(
@@ -89,7 +92,25 @@ def Profiles(
         if dim not in model.dim_lengths:
             model.add_coord(dim, labels)
 
+    variables = {n: getattr(each, "name", None) or "" for n, each in (parameters or {}).items()}
+    record: dict[str, Any] = {
+        "name": model.name_for(name),
+        "model": dynamics.to_json(),
+        "variables": variables,
+    }
+    record |= {"has_mean": not (np.isscalar(mu) and mu == 0), "nested": nested}
+    record |= {"gaps": gaps, "counts": observer.counts, "genes": course.genes.tolist()}
+    record |= {"arrays": course.arrays.tolist(), "design": course.design.to_frame().to_dict("list")}
+    pm.Data(PREFIX + name, as_numbers(record))
+
+    unscored = ~(~course.gaps & ~course.first_values(series_of(space.schedule))).any(axis=1)
+
     def logp(value: Any, mean: Any, *matrices: Any) -> Any:
+        found = terms(value, mean, *matrices)
+        # az.loo cannot take a term that is the same in every draw, as an empty gene's would be.
+        return found + _TRACE * unscored * found.mean() if unscored.any() else found
+
+    def terms(value: Any, mean: Any, *matrices: Any) -> Any:
         if course.sites is None:
             return log_likelihood(space, value - mean, list(matrices))
         sites, extra = np.hsplit(rows_of(course, space.schedule), 2)
