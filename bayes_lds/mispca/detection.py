@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct
-from scipy.optimize import nnls
 
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.gaussian import complete
@@ -143,6 +142,8 @@ def _noises(times: Floats) -> Floats:
 
 
 def _nearest(kernels: Floats, target: Floats) -> Floats:
+    from scipy.optimize import nnls  # slow to import
+
     flat = kernels.reshape(len(kernels), -1)
     sizes = np.linalg.norm(flat, axis=1) + 1e-150
     frame, triangle = np.linalg.qr(flat.T / sizes)

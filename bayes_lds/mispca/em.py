@@ -78,8 +78,10 @@ class Estimate:
 
     def roots(self) -> Floats:
         """Of the waves' covariances."""
-        least = 1e-9 * self.spectra[..., None] * np.eye(self.lattice.size)
-        return np.linalg.cholesky(np.asarray(self.covariances) + least)
+        priors = np.sqrt(self.spectra)[..., None]
+        # With very many series, rounding can leave a covariance short of positive definite.
+        sizes, axes = np.linalg.eigh(np.asarray(self.covariances) / priors / priors.mT)
+        return priors * axes * np.sqrt(sizes.clip(1e-12))[..., None, :]
 
     def updated(self, **changes: Any) -> Self:
         """With the same warps, and so the same reader, which is slow to build."""

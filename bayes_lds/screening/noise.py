@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import digamma, polygamma
 
 from bayes_lds._numerics.compiled import Floats
@@ -221,6 +220,8 @@ class Noise:
 
     def _with_trend(self, levels: Floats, df: Floats, squares: Floats) -> Self:
         """By the moments of the log variances, as in Smyth (2004)."""
+        from scipy.optimize import brentq  # slow to import
+
         hats = np.array([np.interp(levels, self.knots, each) for each in np.eye(len(self.knots))])
         logs = np.log(np.maximum(squares, 1e-4 * df * self.usual_variance(levels)) / 2)
         chance = polygamma(1, np.arange(1, df.max() + 1) / 2)[df.astype(int) - 1]
