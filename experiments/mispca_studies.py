@@ -134,13 +134,15 @@ def influenza(data, onsets):
     weights = aligned["loading"] / (aligned["loading"] ** 2).sum()
     programmes = (aligned["data"] * weights).sum("gene", min_count=1)
     programmes = programmes - (programmes - aligned["signature"]).mean("aligned_time")
+    pivot = aligned.attrs["pivot"]
+    measured = pivot + aligned["delay"] + (aligned["aligned_time"] - pivot) * aligned["stretch"]
     frame = (
         programmes.to_dataset(name="programme")
-        .assign(signature=aligned["signature"], delay=aligned["delay"])
+        .assign(signature=aligned["signature"], time=measured)
         .to_dataframe()
     )
     publish(
-        "influenza_signatures", frame[["programme", "signature", "delay"]].dropna().reset_index()
+        "influenza_signatures", frame[["programme", "signature", "time"]].dropna().reset_index()
     )
 
 

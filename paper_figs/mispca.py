@@ -76,7 +76,7 @@ def influenza():
     curves, delays = table("influenza_signatures"), table("influenza_delays")
     for at, (_, rows) in enumerate(curves.groupby("subject")):
         style = {"color": COLOURS[at % 6], "linewidth": 1}
-        before.plot(rows["aligned_time"] + rows["delay"], rows["programme"], **style)
+        before.plot(rows["time"], rows["programme"], **style)
         after.plot(rows["aligned_time"], rows["programme"], **style)
     after.plot(
         curves.groupby("aligned_time")["signature"].first(),

@@ -69,7 +69,9 @@ def _profile_likelihood(
     points = np.tile(best[others], (len(grid), 1))
     if others.any():
         points = maximise(with_slope, points, 0.5 / prior.sd.max() ** 2, tolerance=0.5).mode
-    return with_slope(np.arange(len(grid)), points)[0]
+    # A period can stop at a poorer mode than its neighbours found.
+    starts = (np.roll(points, by, axis=0) for by in (0, 1, -1))
+    return np.stack([with_slope(np.arange(len(grid)), each)[0] for each in starts]).max(axis=0)
 
 
 def _misfit(space: StateSpace, values: Floats, rows: Ints, best: Floats) -> float:

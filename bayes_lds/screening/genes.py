@@ -43,7 +43,7 @@ class Measured(NamedTuple):
             # Each direction that no value informs adds its prior's precision to the determinant.
             seen, none = self.seen[gappy].astype(float), np.zeros((len(gappy), 2))
             genes = in_blocks(seen, seen, none, none[:, 0], none)
-            precisions = np.outer([FLAT, FLAT * np.e**2], np.ones(columns.shape[1]))
+            precisions = np.outer([FLAT, FLAT * np.exp(2)], np.ones(columns.shape[1]))
             logs = by_gene(reduce(genes, kernels.Columns.of(columns, precisions), 0).log_weights)
             rank = columns.shape[1] - np.rint(logs[:, 0] - logs[:, 1])[: len(gappy)]
             df[gappy] = seen.sum(axis=1) - rank
