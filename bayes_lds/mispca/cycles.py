@@ -9,7 +9,7 @@ from bayes_lds.mispca.em import Estimate, Run, Series
 from bayes_lds.mispca.loadings import Responders
 from bayes_lds.mispca.warps import Warps
 
-_FEWEST_CYCLES, _REPEATING = 0.8, 1.4  # in the window
+_FEWEST_CYCLES, _REPEATING = 0.8, 1.8  # in the window
 _SHORTEST = 3.0  # sampling steps
 _PER_CYCLE, _MOST_PERIODS = 12, 400
 
@@ -48,15 +48,18 @@ def cyclic_start(series: Series, like: Estimate) -> Estimate | None:
     )
 
 
-def is_cycle(run: Run) -> bool:
-    """Whether it is seen to repeat or, within one cycle, is a plain wave met at every phase."""
+def is_cycle(run: Run, share: float) -> bool:
+    """Given its ``share`` of the best open signature's evidence, which can mimic it and fit more.
+
+    In a short window a single response fits most of a cycle too, but is met at few phases.
+    """
     lattice, waves = run.estimate.lattice, run.estimate.waves[0, 0]
+    # Doubled angles as well, because responses of either sign would lie half a cycle apart.
+    turns = np.exp(2j * np.pi * np.outer(run.estimate.warps.shifts, [1, 2]) / lattice.size)
+    spread = np.abs(run.beliefs.posterior.mean(axis=0) @ turns).max() < 0.6
     if lattice.span + lattice.spacing >= _REPEATING * lattice.size:
-        return True
-    # Angles are doubled, because responses of either sign would lie half a cycle apart.
-    doubled = np.exp(4j * np.pi * run.estimate.warps.shifts / lattice.size)
-    crowded = abs(run.beliefs.posterior.mean(axis=0) @ doubled) > 0.5
-    return bool(np.sum(waves[1:3] ** 2) > 0.8 * np.sum(waves[1:] ** 2) and not crowded)
+        return bool(share > (0.5 if spread else 0.9))
+    return bool(share > 0.9 and spread and np.sum(waves[1:3] ** 2) > 0.8 * np.sum(waves[1:] ** 2))
 
 
 def _explained(series: Series, times: Floats, periods: Floats) -> Floats:

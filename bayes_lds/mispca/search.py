@@ -17,7 +17,6 @@ from bayes_lds.mispca.warps import Warps
 _TRIAL_STEPS, _STRETCH_SERIES = 20, 200
 _FIRST_STEPS, _PLAIN = 3, 300.0  # with such a log Bayes factor by then, only two starts go on
 _DECISIVE = 8.0  # log Bayes factor
-_CYCLE_SHARE = 0.5  # of the best signature's evidence, which can mimic a cycle and fit much else
 _FOR_STRETCH = 4.0  # the same, before series are given stretches
 
 
@@ -31,8 +30,8 @@ def best_shifted(
     tried = starts(series, lattice, loadings)
     runs = sorted(_trials(series, tried, _FIRST_STEPS), key=lambda run: -run.evidence)
     if runs[0].evidence - em.null_evidence(series, runs[0].estimate) > _PLAIN:
-        runs = runs[:2]
-    runs = _trials(series, [run.estimate for run in runs], _TRIAL_STEPS - _FIRST_STEPS)
+        tried = [run.estimate for run in runs[:2]]
+    runs = _trials(series, tried)
     best = max(runs, key=lambda run: run.evidence)
     if best.evidence - em.null_evidence(series, best.estimate) < _DECISIVE:
         # A smooth signature would have shown itself.
@@ -53,8 +52,8 @@ def or_cyclic(series: Series, best: Run) -> Run:
         return best
     (cyclic,) = _trials(series, [start])
     null = em.null_evidence(series, start), em.null_evidence(series, best.estimate)
-    enough = cyclic.evidence - null[0] > _CYCLE_SHARE * max(best.evidence - null[1], 0)
-    return cyclic if enough and is_cycle(cyclic) else best
+    share = (cyclic.evidence - null[0]) / max(best.evidence - null[1], 1e-9)
+    return cyclic if is_cycle(cyclic, share) else best
 
 
 def with_rank(series: Series, estimate: Estimate, rank: int) -> Estimate:

@@ -129,3 +129,12 @@ def test_staggered_subjects_with_coloured_noise_raise_few_false_calls(rng):
     data += 0.5 * studies.noise("AR 0.8", (300, 6, 16), rng).reshape(300, -1)
     called = bl.screen(bl.align(data))["screened/called"].values
     assert called[np.abs(loadings) > 1.2].all() and called[60:].sum() <= 6
+
+
+@pytest.mark.parametrize(
+    ("width", "reach", "signs"), [(2, 3, [1]), (2, 5, [-1, 1]), (3, 4, [-1, 1])]
+)
+def test_a_single_response_is_not_taken_for_a_cycle(width, reach, signs, rng):
+    away = np.arange(24.0) - 12 - rng.uniform(-reach, reach, (80, 1))
+    x = 2 * rng.choice(signs, (80, 1)) * np.exp(-0.5 * (away / width) ** 2)
+    assert "period" not in bl.align(x + rng.normal(0, 0.3, x.shape))["aligned"].attrs
