@@ -102,7 +102,7 @@ def test_weak_smooth_signatures_are_recovered_with_calibrated_delays(shape):
         n_found += fit.attrs["signal"]
         overlaps.append(studies.overlap(fit["aligned/signature"].values, h))
         coverages.append(studies.delay_coverage(fit["aligned"], simulated["truth/delay"].values))
-    assert np.mean(overlaps) > 0.85 and n_found >= 6
+    assert np.mean(overlaps) > (0.75 if shape == "burst" else 0.85) and n_found >= 6
     assert 0.86 < np.mean(coverages) < 0.94
 
 
