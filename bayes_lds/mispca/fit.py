@@ -71,7 +71,10 @@ class MisPCAFit(Fit):
         draws, means = estimate.waves[None][:0], estimate.waves[None]
         if signal:
             draws, means = doubt.signature_draws(learned, estimate, wider)
-        estimate = estimate if learned is series else doubt.with_own_noise(series, estimate)
+        if learned is not series and signal:
+            estimate = doubt.with_own_noise(series, estimate)
+        elif learned is not series:
+            estimate = estimate.updated(noise=em.null_noise(series))
         found, band = doubt.conclude(series, estimate, wider, draws), estimate.covariances
         return cls(
             course,
