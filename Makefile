@@ -32,7 +32,7 @@ lint: $(UV)
 
 # make figures QUICK=1 is a small trial run, which writes only to folders named quick.
 figures: $(UV)
-	for study in phong_singh mispca_studies accuracy public_accuracy ablation denoising low_values observation multiple_imputation screening; do \
+	for study in phong_singh mispca_studies accuracy ablation denoising low_values observation multiple_imputation screening; do \
 	    QUICK=$(QUICK) $(RUN) python experiments/$$study.py || exit 1; done
 	QUICK=$(QUICK) $(RUN) python paper_figs/draw.py
 	QUICK=$(QUICK) $(RUN) python paper_figs/cases.py

@@ -9,8 +9,8 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from accuracy import score
-from timing import QUICK, holdout_tasks, publish
+from accuracy import score, tasks
+from timing import publish
 
 import bayes_lds as bl
 from bayes_lds.mixture import basis, em, fit, hyper, new_arrays, standard
@@ -64,22 +64,19 @@ def patched(changes):
     return stack
 
 
-def on_the_tasks(tasks):
+def on_the_tasks():
+    each, default = list(tasks()), {"ours": bl.ProfileMixture()}
     for name, changes in WITHOUT.items():
         with patched(changes):
-            scores = pd.DataFrame(
-                [(gaps, *score(trials, None), peers.min()) for _, gaps, trials, peers in tasks],
-                columns=["gaps", "rmse", "coverage", "peer"],
-            )
-        ratio = np.exp(np.log(scores["rmse"] / scores["peer"]).mean())
+            scores = pd.concat([score(*task, default).assign(gaps=task[1]) for task in each])
+        error = np.exp(np.log(scores["nrmse"]).mean())
         coverage = 100 * scores.groupby("gaps")["coverage"].mean()
         if not changes:
-            usual_ratio, usual_coverage = ratio, coverage
+            usual_error, usual_coverage = error, coverage
         kind = (coverage - usual_coverage).abs().idxmax()
         yield {
             "without": name,
-            "rmse_ratio": ratio,
-            "percent_worse": 100 * (ratio / usual_ratio - 1),
+            "percent_worse": 100 * (error / usual_error - 1),
             "most_moved": kind,
             "coverage_points": (coverage - usual_coverage)[kind],
             "least_coverage": scores["coverage"].min(),
@@ -155,5 +152,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", bl.ResultWarning)
     publish("ablation_guards", guards())
     publish("ablation_fairness", fairness())
-    if tasks := [task for task in holdout_tasks() if not QUICK or task[1] == "few"]:
-        publish("ablation", on_the_tasks(tasks))
+    publish("ablation", on_the_tasks())

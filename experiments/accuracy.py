@@ -1,41 +1,80 @@
-"""Error and coverage on hidden values of nine real data sets, beside the peers' recorded errors."""
+"""Error and coverage on the hidden values of nine public tables, with the peers in the same run."""
 
+import warnings
+
+import joblib
 import numpy as np
-from timing import QUICK, holdout_tasks, publish
+import pandas as pd
+from peers import local_least_squares, uncentred
+from sklearn.impute import IterativeImputer, KNNImputer
+from sources import HOLD_OUT, complete_logs
+from timing import QUICK, publish
 
 import bayes_lds as bl
 
+GAPS = {  # pattern, rate, and the number of trials, which is higher where one trial is luck
+    "5% at random": ("random", 0.05, 1),
+    "20% at random": ("random", 0.2, 1),
+    "runs": ("runs", 0.05, 1),
+    "a whole array": ("arrays", 0.001, 6),
+    "only 40 genes": ("random", 0.15, 6),
+}
+WITHIN_GENES = {"gene mean": bl.GeneAverage(), "interpolation": bl.Interpolation()}
+ACROSS_GENES = {
+    "KNN": KNNImputer(n_neighbors=10, weights="distance"),
+    "LLS": local_least_squares,
+    "iterative": IterativeImputer(),
+    "BPCA": bl.BPCA(),
+}
+FOR_CENTRED_ROWS = {
+    "iterative, uncentred": uncentred(lambda table: IterativeImputer().fit_transform(table.values)),
+    "BPCA, uncentred": uncentred(lambda table: bl.impute(table, bl.BPCA())["imputed/estimate"]),
+}
 
-def score(trials, model):
-    errors, covered = [], []
-    for trial in trials:
-        imputed = bl.impute(trial.shown, model, seed=0)["imputed"]
-        errors.append(trial.errors(imputed["estimate"].values))
-        covered.append(trial.coverage(imputed["lower"].values, imputed["upper"].values))
-    return np.sqrt(np.mean(np.concatenate(errors) ** 2)), np.concatenate(covered).mean()
+
+def tasks():
+    for name, source in HOLD_OUT.items():
+        table = complete_logs(source, 200 if QUICK else 6000)
+        yield from ((name, gaps, table) for gaps in list(GAPS)[: 1 if QUICK else None])
+
+
+def score(name, gaps, table, methods):
+    """Each method's NRMSE and coverage over a task's trials."""
+    (pattern, rate, repeats), tables = GAPS[gaps], {name: table}
+    if gaps == "only 40 genes":
+        rng = np.random.default_rng(0)
+        tables = {f"{name} {k}": table[rng.permutation(len(table))[:40]] for k in range(repeats)}
+    options = {"patterns": pattern, "rates": rate, "repeats": repeats // len(tables)}
+    with warnings.catch_warnings(action="ignore"):  # IterativeImputer seldom converges
+        trials = bl.to_frame(bl.run_study(tables, methods, **options))
+    if failures := set(trials["failure"]) - {""}:
+        raise RuntimeError(failures)
+    means = (
+        trials.assign(nrmse=trials["nrmse"] ** 2).groupby("method")[["nrmse", "coverage"]].mean()
+    )
+    return means.assign(nrmse=np.sqrt(means["nrmse"]))
+
+
+def beside_the_best_peer(name, gaps, table):
+    peers = WITHIN_GENES.copy()
+    if gaps != "a whole array":
+        peers |= ACROSS_GENES | (FOR_CENTRED_ROWS if name in ("alpha", "cdc15") else {})
+    scores = score(name, gaps, table, {"ours": bl.ProfileMixture()} | peers)
+    errors = scores["nrmse"].drop("ours")
+    return {
+        "dataset": name,
+        "gaps": gaps,
+        "best_peer": errors.idxmin(),
+        "rmse_ratio": scores["nrmse"]["ours"] / errors.min(),
+        "coverage": scores["coverage"]["ours"],
+    }
 
 
 def study():
-    for name, gaps, trials, peers in holdout_tasks():
-        if QUICK and gaps != "random5":
-            continue
-        rmse, coverage = score(trials, bl.ProfileMixture())
-        comparable = "bpca" in peers and "spellman" not in name  # its centred rows were offset
-        yield {
-            "dataset": name,
-            "gaps": gaps,
-            "best_peer": peers.idxmin(),
-            "rmse_ratio": rmse / peers.min(),
-            "coverage": coverage,
-            "our_bpca_over_pcamethods": score(trials, bl.BPCA())[0] / peers["bpca"]
-            if comparable
-            else np.nan,
-        }
+    rows = joblib.Parallel(2)(joblib.delayed(beside_the_best_peer)(*each) for each in list(tasks()))
+    yield from rows
+    print(f"geometric mean ratio {np.exp(np.log(pd.DataFrame(rows)['rmse_ratio']).mean()):.3f}")
 
 
 if __name__ == "__main__":
-    if rows := list(study()):
-        publish("accuracy", rows)
-        print(
-            f"geometric mean ratio {np.exp(np.mean(np.log([r['rmse_ratio'] for r in rows]))):.3f}"
-        )
+    publish("accuracy", study())

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from timing import DATA, public
+from sources import cycling_genes, public
 
 import bayes_lds as bl
 
@@ -53,8 +53,7 @@ def delay_coverage(aligned, delays):
 
 def influenza():
     """The symptomatic subjects, and when their interferon genes pass half their rise."""
-    if (data := public("huang")) is None:
-        return None
+    data = public("huang")
     data = data.isel(array=data["condition"].values == "sx")
     onsets = {}
     for subject, curve in data.sel(gene=INTERFERON).mean("gene").sortby("time").groupby("subject"):
@@ -66,10 +65,7 @@ def influenza():
 
 def cell_cycle(period=66.0):
     """Spellman's 800 genes under alpha factor, and each one's peak time by a cosine fit."""
-    data = bl.read(DATA / "spellman1998_alpha.tsv.gz")
-    data = data.isel(
-        gene=np.isin(data["gene"], (DATA / "spellman1998_orf800.txt").read_text().split())
-    )
+    data = cycling_genes("alpha")
     wave = np.nan_to_num(data.values) @ np.exp(2j * np.pi * data["time"].values / period)
     return data, np.angle(wave) / (2 * np.pi) * period
 
@@ -119,10 +115,9 @@ def stretch_error(found, true):
 
 def two_clocks():
     """Spellman's cycling genes, with the alpha and the cdc15 experiment as two subjects."""
-    names = (DATA / "spellman1998_orf800.txt").read_text().split()
-    tables = {n: bl.read(DATA / f"spellman1998_{n}.tsv.gz") for n in ("alpha", "cdc15")}
+    tables = {name: cycling_genes(name) for name in ("alpha", "cdc15")}
     return bl.read(
-        np.hstack([each.values[np.isin(each["gene"], names)] for each in tables.values()]),
+        np.hstack(list(tables.values())),
         times=np.hstack([each["time"] for each in tables.values()]),
         subjects=np.repeat(list(tables), [each.sizes["array"] for each in tables.values()]),
     )

@@ -12,15 +12,16 @@ from pathlib import Path
 
 import numpy as np
 import pymc as pm
-from timing import DATA, median_seconds, publish
+from sources import public
+from timing import median_seconds, publish
 
 import bayes_lds as bl
 
-CDC15 = DATA / "spellman1998_cdc15.tsv.gz"
 OURS = """
 import time; began = time.perf_counter()
 import json, resource, sys, bayes_lds as bl
-fit = bl.sample(sys.argv[1], bl.LocalLevel(pooling=sys.argv[2]), nuts=sys.argv[3] == "nuts", seed=0)
+model = bl.LocalLevel(pooling=sys.argv[1])
+fit = bl.sample(bl.datasets.spellman("cdc15"), model, nuts=sys.argv[2] == "nuts", seed=0)
 seconds = time.perf_counter() - began
 import arviz as az
 names = [name for name, draws in fit["posterior"].data_vars.items() if draws.ndim == 2]
@@ -53,7 +54,7 @@ def gradient_seconds(data):
 
 
 def main(peer_python):
-    data = bl.read(CDC15)
+    data = public("spellman", "cdc15")
     with tempfile.TemporaryDirectory() as cache:
         script = Path(__file__).with_name("pymc_extras_peer.py")
         peer = run([peer_python, script], cache, json.dumps(data[0].values.tolist()))
@@ -73,16 +74,17 @@ def main(peer_python):
     for pooling, sampler, starts in [
         ("shared", "default", 2),
         ("shared", "nuts", 2),
+        ("partial", "default", 2),
         ("partial", "nuts", 1),
     ]:
         with tempfile.TemporaryDirectory() as cache:
             for start in ("cold", "warm")[:starts]:
-                figures = run([sys.executable, "-c", OURS, CDC15, pooling, sampler], cache)
+                figures = run([sys.executable, "-c", OURS, pooling, sampler], cache)
                 rows.append({"run": f"{pooling}, {sampler}, {start}", **figures})
     publish("bayes_speed", rows)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not CDC15.exists():
-        sys.exit(f"{__doc__}It also needs {CDC15}.")
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     main(sys.argv[1])

@@ -5,7 +5,8 @@ import warnings
 
 import numpy as np
 from scipy.interpolate import make_smoothing_spline
-from timing import DATA, QUICK, publish
+from sources import complete_logs, first_condition, public
+from timing import QUICK, publish
 
 import bayes_lds as bl
 
@@ -138,21 +139,16 @@ def left_out_replicates():
 
 
 def replicated_tables():
-    for name in ("leong2014_fission_wt", "mulvey2021_lps_proteome", "rangel2004_tcell10"):
-        table = bl.read(DATA / f"{name}.tsv.gz").dropna("gene")
-        if "fission" in name:
-            table = table[table.mean("array") >= 10]
-            table = np.log2(table / table.sum("gene") * table.sum("gene").mean() + 1)
-        yield name, table
-    table = bl.read(DATA / "huang2011_h3n2.tsv.gz", samples=DATA / "huang2011_h3n2.subjects.tsv")
-    ill = table[:, table["condition"] == "sx"].dropna("array", how="all").dropna("gene")
-    yield "huang2011_h3n2", ill
+    yield "fission yeast", first_condition(complete_logs(["leong"]))
+    yield "LPS proteome", complete_logs(["mulvey"])
+    yield "T cells", complete_logs(["rangel"])
+    table = public("huang")
+    yield "influenza", table[:, table["condition"] == "sx"]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bl.ResultWarning)
     rng = np.random.default_rng(0)
     publish("denoising_peak", [rare_peak(s, t, rng) for s in (3, 1) for t in (6, 12, 24)])
-    if DATA.exists():
-        publish("denoising_replicates", left_out_replicates())
+    publish("denoising_replicates", left_out_replicates())
     publish("denoising", coverage())

@@ -7,9 +7,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import simdkalman
 from statsmodels.tsa.statespace.structural import UnobservedComponents
-from timing import DATA, extra_memory, median_seconds, publish
+from timing import extra_memory, median_seconds, publish
 
 import bayes_lds as bl
 
@@ -51,15 +52,20 @@ def learning(n_genes, n_arrays, target, n_timed=60):
     return row(f"per-gene q, r {n_genes} x {n_arrays}", peer, ours, theirs, target)
 
 
-def command(path):
+def command(values):
     def seconds(*words):
         return median_seconds(lambda: subprocess.run(words, check=True, capture_output=True), 5)
 
     with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame(values).add_prefix("g", axis=0).to_csv(
+            path := f"{folder}/table.tsv", sep="\t", float_format="%.3f"
+        )
         program = Path(sys.executable).with_name("bayes-lds")
         ours = seconds(program, "impute", path, "-o", f"{folder}/filled.tsv")
     theirs = seconds(sys.executable, "-c", "import xarray, numba")
-    return row("command on cdc15", "import xarray, numba", ours, theirs, 1 / 3)
+    return row(
+        "command on {} x {}".format(*values.shape), "import xarray, numba", ours, theirs, 1 / 3
+    )
 
 
 def memory(settings):
@@ -72,9 +78,6 @@ if __name__ == "__main__":
     rows = [smoothing(6000, 24, 10), smoothing(60_000, 48, 20), smoothing(100, 5000, 100)]
     rows += [smoothing(7000, 21, 20), smoothing(55_000, 52, 20), smoothing(90, 6000, 100)]
     rows += [learning(6000, 24, 300), learning(60_000, 48, 300)]
-    if (cdc15 := DATA / "spellman1998_cdc15.tsv.gz").exists():
-        rows.append(command(cdc15))
-    else:
-        print(f"{cdc15} is absent, so the command is not timed.")
+    rows.append(command(table(6000, 24)))
     publish("kalman_speed", rows)
     publish("kalman_memory", map(memory, [f"q={Q}, r={R}", "", "pooling='partial'"]))

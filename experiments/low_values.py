@@ -1,21 +1,18 @@
 """How far the default's intervals fail when values go missing because they are low."""
 
-from timing import QUICK, public, publish
+from sources import public
+from timing import QUICK, publish
 
 import bayes_lds as bl
 
 
-def main():
+def study():
+    influenza = public("huang")
     tables = {
         "alpha": public("spellman", "alpha"),
         "caulobacter": public("laub"),
-        "influenza": public("huang"),
+        "influenza": influenza[:, influenza["subject"] == "flu001"],
     }
-    if any(table is None for table in tables.values()):
-        return
-    tables["influenza"] = tables["influenza"].isel(
-        array=tables["influenza"]["subject"].values == "flu001"
-    )
     scores = bl.run_study(
         tables,
         {"default": bl.ProfileMixture(), "BPCA": bl.BPCA()},
@@ -24,11 +21,8 @@ def main():
         repeats=1 if QUICK else 3,
         n_jobs=2,
     )
-    publish(
-        "gap_patterns",
-        scores[["nrmse", "crps", "coverage"]].mean("repeat").to_dataframe().reset_index(),
-    )
+    yield from bl.to_frame(scores[["nrmse", "crps", "coverage"]].mean("repeat")).to_dict("records")
 
 
 if __name__ == "__main__":
-    main()
+    publish("gap_patterns", study())

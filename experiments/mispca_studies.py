@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy.cluster.vq import kmeans2
-from timing import DATA, QUICK, publish
+from timing import QUICK, Unavailable, publish
 
 import bayes_lds as bl
 from bayes_lds import theory
@@ -146,25 +146,27 @@ def influenza(data, onsets):
     )
 
 
+def cell_cycle(data, peaks):
+    delays = bl.align(data)["aligned/delay"].values
+    publish("cell_cycle_delays", pd.DataFrame({"peak": peaks, "delay": delays}))
+    scores = ((data - data.mean("array")) / data.std("array")).values[np.argsort(delays)]
+    wave = [np.nanmean(each, axis=0) for each in np.array_split(scores, 80)]
+    publish("cell_cycle_wave", pd.DataFrame(wave, columns=data["time"].values))
+    stretches = bl.align(shared.two_clocks())["aligned/stretch"]
+    print(f"cdc15 is {float(stretches[1] / stretches[0]):.2f} times as slow as alpha")
+    print(f"Agreement of delays with peaks: {shared.phase_agreement(delays, peaks):.2f}")
+
+
 def main():
     publish("mispca_phase_transition", phase_transition())
     publish("mispca_loss", loss())
     publish("mispca_estimators", estimators())
     publish("mispca_false_alarms", false_alarms())
-    if found := shared.influenza():
-        influenza(*found)
-    if DATA.exists():
-        data, peaks = shared.cell_cycle()
-        delays = bl.align(data)["aligned/delay"].values
-        publish("cell_cycle_delays", pd.DataFrame({"peak": peaks, "delay": delays}))
-        scores = ((data - data.mean("array")) / data.std("array")).values[np.argsort(delays)]
-        wave = [np.nanmean(each, axis=0) for each in np.array_split(scores, 80)]
-        publish("cell_cycle_wave", pd.DataFrame(wave, columns=data["time"].values))
-        stretches = bl.align(shared.two_clocks())["aligned/stretch"]
-        print(f"cdc15 is {float(stretches[1] / stretches[0]):.2f} times as slow as alpha")
-        print(f"Agreement of delays with peaks: {shared.phase_agreement(delays, peaks):.2f}")
-    else:
-        print(f"{DATA} is absent, so the committed cell-cycle table stands.")
+    try:
+        influenza(*shared.influenza())
+        cell_cycle(*shared.cell_cycle())
+    except Unavailable as reason:
+        print(f"Skipping the real tables, whose committed results stand. {reason}")
 
 
 if __name__ == "__main__":

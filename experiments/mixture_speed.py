@@ -7,7 +7,8 @@ import warnings
 import numpy as np
 from denoising import SUMMARIES, scores, sines
 from sklearn.impute import IterativeImputer
-from timing import DATA, extra_memory, holdout_tasks, median_seconds, publish
+from sources import HOLD_OUT, complete_logs, public
+from timing import extra_memory, median_seconds, publish
 
 import bayes_lds as bl
 
@@ -53,29 +54,24 @@ def tables():
             bl.ProfileMixture(), n_genes, times=range(24), missing_rate=0.1, seed=2
         )
         yield "simulated", simulated["data"]
-    if DATA.exists():
-        yield "cdc15", bl.read(DATA / "spellman1998_cdc15.tsv.gz")
-        influenza = bl.read(DATA / "huang2011_h3n2.tsv.gz")
-        yield "influenza", influenza
-        yield (
-            "influenza, 5% hidden",
-            influenza.where(np.random.default_rng(0).random(influenza.shape) > 0.05),
-        )
+    yield "cdc15", public("spellman", "cdc15")
+    yield "influenza", (influenza := public("huang"))
+    yield "influenza, 5% hidden", with_gaps(influenza)
+
+
+def with_gaps(table):
+    return table.where(np.random.default_rng(0).random(table.shape) > 0.05)
+
+
+def beside_iterative():
+    rows = [against_iterative(n, with_gaps(complete_logs(each))) for n, each in HOLD_OUT.items()]
+    means = {key: np.exp(np.mean([np.log(row[key]) for row in rows])) for key in list(rows[0])[1:]}
+    yield from [*rows, {"table": "geometric mean", **means}]
 
 
 if __name__ == "__main__":
     cohort(150, 5)
     sizes = [(150, n) for n in (15, 16, 30, 31, 60, 120)] + [(20_000, 100)]
     publish("mixture_arrays", [cohort(*each) for each in sizes])  # first, for the peak memory
-    publish("mixture_scaling", [scaling(*each) for each in tables()])
-    tasks = holdout_tasks()
-    rows = [
-        against_iterative(name, trials[0].shown)
-        for name, gaps, trials, _ in tasks
-        if gaps == "random5"
-    ]
-    if rows:
-        means = {
-            key: np.exp(np.mean([np.log(row[key]) for row in rows])) for key in list(rows[0])[1:]
-        }
-        publish("mixture_speed", [*rows, {"table": "geometric mean", **means}])
+    publish("mixture_scaling", (scaling(*each) for each in tables()))
+    publish("mixture_speed", beside_iterative())

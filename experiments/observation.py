@@ -4,57 +4,52 @@ import sys
 import warnings
 
 import numpy as np
-import pandas as pd
+import peers
+from accuracy import ACROSS_GENES, WITHIN_GENES
 from mixture_speed import against_iterative, scaling
-from timing import DATA, QUICK, publish
+from sources import LABEL_FREE, complete_logs, first_condition, public
+from timing import QUICK, publish
 
 import bayes_lds as bl
 
-LOW = DATA.parent / "low"
-WAYS = ("curve", "limit", "mixed", "level", "random")
-UNSCORED = ("ramus2016_ups1", "tcell_cbl_apms")  # no peer was run on these
-
-
-def scores(fit, truth):
-    imputed, hidden = fit["imputed"], fit["imputed/missing"].values
-    errors = (imputed["estimate"].values - truth)[hidden]
-    inside = (imputed["lower"].values <= truth) & (truth <= imputed["upper"].values)
-    return {
-        "rmse": np.sqrt(np.mean(errors**2)),
-        "bias": errors.mean(),
-        "coverage": inside[hidden].mean(),
-    }
+PEERS = WITHIN_GENES | ACROSS_GENES
+PEERS |= {name: peers.filled_in_r(name) for name in ("limpa", "limpa_cn", "pcamethods_bpca")}
+PEERS |= {"MinDet": peers.lowest_percentile, "Perseus": peers.shifted_down}
 
 
 def undetected_values():
-    sys.path.insert(0, str(LOW))
-    from detection import make_trial
-
-    best = (
-        pd.read_csv(LOW / "peers.tsv", sep="\t")
-        .groupby(["dataset", "gaps"], sort=False)["rmse"]
-        .min()
+    peers.need_r("limpa", "pcaMethods")
+    tables = {
+        name: complete_logs(each, 200 if QUICK else 2500) for name, each in LABEL_FREE.items()
+    }
+    patterns = ["low", "limit", "mixed", "weak"][: 1 if QUICK else None]
+    options = {"patterns": patterns, "rates": 0.2, "repeats": 1, "n_jobs": 2}
+    methods = {"ours": bl.ProfileMixture()}
+    scores, as_random = (
+        bl.to_frame(bl.run_study(tables, each, gaps=gaps, **options))
+        .set_index(["dataset", "pattern", "method"])
+        .unstack()
+        for each, gaps in [(methods | PEERS, "learn"), (methods, "random")]
     )
-    for name, way in [*best.index, *((name, way) for name in UNSCORED for way in WAYS)]:
-        trial = make_trial(LOW / "data", name, way)
-        sheet = trial.samples
-        design = {"times": sheet.time, "conditions": sheet.condition}
-        design["subjects"] = sheet.condition + sheet.replicate.astype(str)
-        ours, plain = (
-            scores(bl.impute(trial.shown, gaps=gaps, **design), trial.truth)
-            for gaps in ("learn", "random")
-        )
-        row = {
+    for (name, pattern), row in scores.iterrows():
+        errors = row["nrmse"].astype(float)
+        yield {
             "dataset": name,
-            "gaps": way,
-            **ours,
-            "over_best_peer": ours["rmse"] / best.get((name, way), np.nan),
+            "gaps": pattern,
+            "best_peer": errors.drop("ours").idxmin(skipna=False),
+            "rmse_ratio": errors["ours"] / errors.drop("ours").min(),
+            "over_limpa": errors["ours"] / errors[["limpa", "limpa_cn"]].min(),
+            "our_bpca_over_pcamethods": errors["BPCA"] / errors["pcamethods_bpca"],
+            **{key: row[key, "ours"] for key in ("bias", "coverage")},
+            **{
+                f"as_random_{key}": as_random.loc[(name, pattern), (key, "ours")]
+                for key in ("bias", "coverage")
+            },
         }
-        yield row | {f"as_random_{key}": each for key, each in plain.items()}
 
 
 def counts():
-    data = bl.read(DATA / "leong2014_fission_wt.tsv.gz")
+    data = first_condition(public("leong"))
     truth, shown = data.values, data.where(np.random.default_rng(0).random(data.shape) > 0.1)
     means = shown.mean("array").values
     for counted in (True, False):
@@ -63,12 +58,14 @@ def counts():
             part = fit.isel(gene=(genes := (means >= low) & (means < high)))
             hidden = part["imputed/missing"].values
             total = part["imputed/estimate"].values[hidden].sum() / truth[genes][hidden].sum()
-            coverage = scores(part, truth[genes])["coverage"]
+            inside = (part["imputed/lower"] <= truth[genes]) & (
+                truth[genes] <= part["imputed/upper"]
+            )
             yield {
                 "counts": counted,
                 "least_mean": low,
                 "sum_over_truth": total,
-                "coverage": coverage,
+                "coverage": inside.values[hidden].mean(),
             }
 
 
@@ -84,27 +81,21 @@ def proteome(n_genes, n_arrays):
 
 
 def speed():
-    sys.path.insert(0, str(LOW))
-    from detection import make_trial
-
-    for name, way in (("silicosis_protein", "curve"), ("ecoli_arrest_precursor", "curve")):
-        shown = make_trial(LOW / "data", name, way).shown
-        yield against_iterative(name, shown.set_axis(range(shown.shape[1]), axis=1), 15)
-    yield against_iterative("simulated 2,500 x 20", pd.DataFrame(proteome(2500, 20).values), 15)
-    data = bl.read(DATA / "leong2014_fission_wt.tsv.gz").to_pandas()
+    for name, source in LABEL_FREE.items():
+        yield against_iterative(name, public(*source), 5)
+    yield against_iterative("simulated 2,500 x 20", proteome(2500, 20), 15)
+    data = first_condition(public("leong"))
     yield against_iterative(
-        "fission counts", data.mask(np.random.default_rng(0).random(data.shape) < 0.1)
+        "fission counts", data.where(np.random.default_rng(0).random(data.shape) > 0.1)
     )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bl.ResultWarning)
-    if not LOW.exists():
-        print(f"{LOW} is absent, so the committed tables stand.")
-    elif "speed" in sys.argv:
-        publish("observation_speed", list(speed()))
+    if "speed" in sys.argv:
+        publish("observation_speed", speed())
         sizes = (10_000,) if QUICK else (25_000, 50_000, 100_000)
         publish("observation_scaling", [scaling("undetected", proteome(n, 50)) for n in sizes])
     else:
-        publish("undetected_values", list(undetected_values()))
-        publish("counts", list(counts()))
+        publish("undetected_values", undetected_values())
+        publish("counts", counts())

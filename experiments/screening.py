@@ -1,19 +1,26 @@
 """Power and error rate of ``screen`` beside its peers. With ``speed``, their times in one run."""
 
-import io
-import subprocess
 import sys
-import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import DATA, QUICK, extra_memory, median_seconds, publish
+from peers import in_r, need_r
+from planting import planted, profiles_and_noise
+from sources import HOLD_OUT, complete_logs
+from timing import QUICK, extra_memory, median_seconds, publish
 
 import bayes_lds as bl
 
-PLANTED = DATA.parent / "screen"
+PACKAGES = ("limma", "sva", "edgeR", "DESeq2")
+PLANTED = [
+    ("fission yeast", "change"),
+    ("fission yeast", "difference"),
+    ("liver", "change"),
+    ("liver", "difference"),
+    ("liver", "rhythm"),
+    ("LPS proteome", "change"),
+]
 
 
 def simulated(question, form, n_genes, rng, n_times=6, n_replicates=3, responding=0.15):
@@ -56,25 +63,20 @@ def tally(called, responds):
 
 
 def on_planted_tasks():
-    """Real noise and real profiles, beside the peers' recorded figures for the same tables."""
-    sys.path.insert(0, str(PLANTED))
-    from planted import make_task
-
-    peers = pd.read_csv(PLANTED / "peers.tsv", sep="\t").drop(columns="seconds")
-    for task, rows in peers.groupby(keys := list(peers)[:4], sort=False):
-        scores = []
-        for trial in make_task(PLANTED / "data", *task)[: 1 if QUICK else None]:
-            sheet = trial.samples.assign(
-                replicate=trial.samples.condition + trial.samples.replicate.astype(str)
-            )
-            called = ask(trial.shown, task[2], samples=sheet)["screened/called"].values
-            scores.append(tally(called, trial.responds))
-        yield (
-            dict(zip(keys, task, strict=True))
-            | {"peer": "ours"}
-            | dict(pd.DataFrame(scores).mean())
-        )
-        yield from rows.to_dict("records")
+    need_r(*PACKAGES)
+    for name, question in PLANTED[: 1 if QUICK else None]:
+        parts = profiles_and_noise(complete_logs(HOLD_OUT[name], 3000))
+        for form in ["log", "gaps", "none"] + ["counts"] * (name != "LPS proteome"):
+            rng = np.random.default_rng(0)
+            trials = [planted(*parts, question, form, rng) for _ in range(1 if QUICK else 5)]
+            scores, answers = [], in_r(question, [data for data, _ in trials])
+            for (data, responds), answer in zip(trials, answers, strict=True):
+                calls = {"ours": ask(data, question)["screened/called"].values}
+                calls |= {peer: each.values <= 0.05 for peer, each in answer[:-1].items()}
+                scores += [{"peer": peer} | tally(each, responds) for peer, each in calls.items()]
+            means = pd.DataFrame(scores).groupby("peer", sort=False, as_index=False).mean()
+            task = {"dataset": name, "question": question, "form": form}
+            yield from (task | row for row in means.to_dict("records"))
 
 
 def on_simulations():
@@ -102,16 +104,8 @@ def on_simulations():
             yield case | dict(pd.DataFrame(scores).mean())
 
 
-def peer_seconds(data, question, form):
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(f"{folder}/values.txt", data.values)
-        data["array"].to_dataframe().to_csv(f"{folder}/design.csv")
-        script = Path(__file__).with_name("screening_peers.R")
-        printed = subprocess.check_output(["Rscript", script, folder, question, form], text=True)
-    return dict(pd.read_csv(io.StringIO(printed), sep=" ", header=None).values)
-
-
 def speed():
+    need_r(*PACKAGES)
     rng = np.random.default_rng(1)
     for question, n_genes, n_times in [
         ("change", 3000, 6),
@@ -124,7 +118,7 @@ def speed():
             data = simulated(question, form, n_genes, rng, n_times)[0]
             ours = median_seconds(lambda: ask(data, question), 3)  # noqa: B023
             case = {"question": question, "form": form, "shape": "{} x {}".format(*data.shape)}
-            for peer, seconds in peer_seconds(data, question, form).items():
+            for peer, seconds in in_r(question, [data])[0].iloc[-1].items():
                 yield case | {
                     "seconds": ours,
                     "peer": peer,
@@ -148,5 +142,4 @@ if __name__ == "__main__":
         publish("screening_speed", speed())
     else:
         publish("screening_simulated", on_simulations())
-        if PLANTED.exists():
-            publish("screening", on_planted_tasks())
+        publish("screening", on_planted_tasks())

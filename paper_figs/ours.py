@@ -6,14 +6,6 @@ from common import table
 import bayes_lds as bl
 from bayes_lds.plots.style import BLUE, COLOURS, GREY, panels
 
-GAPS = {
-    "random5": "5% at random",
-    "random20": "20% at random",
-    "runs": "runs",
-    "array": "a whole array",
-    "few": "only 40 genes",
-}
-
 
 def example():
     """The README's picture: simulated, so that it needs no data."""
@@ -34,9 +26,7 @@ def accuracy():
     for at, (gaps, rows) in enumerate(scores.groupby("gaps", sort=False)):
         places = -rows["dataset"].map(names.index) + (2 - at) * 0.13
         for axis, values in [(error, rows["rmse_ratio"]), (coverage, 100 * rows["coverage"])]:
-            axis.plot(
-                values, places, "osD^v"[at], color=COLOURS[at], markersize=4.5, label=GAPS[gaps]
-            )
+            axis.plot(values, places, "osD^v"[at], color=COLOURS[at], markersize=4.5, label=gaps)
     for axis, ideal in [(error, 1), (coverage, 90)]:
         axis.axvline(ideal, color=GREY, linestyle="--", linewidth=1)
     error.set_yticks(-np.arange(len(names)), names)
@@ -74,9 +64,7 @@ def low_values():
 
 def screening():
     scores = table("screening").query("form != 'none'")
-    scores["task"] = (
-        scores["dataset"].str.split("_").str[-1] + ", " + scores["question"] + ", " + scores["form"]
-    )
+    scores["task"] = scores["dataset"] + ", " + scores["question"] + ", " + scores["form"]
     tasks, (figure, (found, false)) = (
         list(scores["task"].unique()),
         panels(1, 2, 9, 5.2, sharey=True),

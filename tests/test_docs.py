@@ -59,10 +59,9 @@ def test_a_public_name_has_parameters_returns_and_an_example_that_runs(
         assert ("Returns\n" in text) == (signature.return_annotation is not None)
     if public.__module__.endswith("datasets"):
         folder = Path(os.environ.get("BAYES_LDS_DATA") or shared_file("data/originals"))
-        later = {"rangel": "tcell.rda", "quagliarini": "high_fat_diet_rnaseq.rda"}
-        if not (folder / later.get(public.__name__, "")).exists():
-            pytest.skip("its file has not been downloaded")
         monkeypatch.setenv("BAYES_LDS_DATA", str(folder))
+        monkeypatch.setattr("requests.get", lambda *_, **__: pytest.skip("not downloaded"))
+        public()
     example = doctest.DocTestParser().get_doctest(text, {}, public.__name__, None, None)
     results = doctest.DocTestRunner().run(example)
     assert results.attempted > results.failed == 0

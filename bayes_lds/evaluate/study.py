@@ -30,7 +30,7 @@ from bayes_lds.io.results import LIBRARY_VERSION
 from bayes_lds.observation.observer import GapsOption
 from bayes_lds.verbs.tables import Table
 
-SCORES = ("nrmse", "max_error", "crps", "coverage", "cells", "unfilled", "seconds")
+SCORES = ("nrmse", "max_error", "bias", "crps", "coverage", "cells", "unfilled", "seconds")
 
 type Pattern = Callable[[xr.DataArray, float, np.random.Generator], Any] | ArrayLike
 
@@ -81,11 +81,11 @@ def run_study(
     Returns
     -------
     Dataset
-        ``nrmse`` (Phong and Singh's eq. 15), ``max_error``, ``crps``, ``coverage``, ``seconds``,
-        ``rank`` and hidden ``cells``, by dataset, pattern, rate, repeat and method. Cells that a
-        method leaves ``unfilled`` are scored as the gene's average with no interval. If it raises,
-        ``failure`` says what. ``difference`` and ``difference_se`` are of its NRMSE from the first
-        method's, paired over the repeats.
+        ``nrmse`` (Phong and Singh's eq. 15), ``max_error``, ``bias``, ``crps``, ``coverage``,
+        ``seconds``, ``rank`` and hidden ``cells``, by dataset, pattern, rate, repeat and method.
+        Cells that a method leaves ``unfilled`` are scored as the gene's average with no interval.
+        If it raises, ``failure`` says what. ``difference`` and ``difference_se`` are of its NRMSE
+        from the first method's, paired over the repeats.
 
     Examples
     --------
@@ -228,7 +228,7 @@ def _trial(
     """``key`` stands for the table and the model in the cache."""
     holdout = Holdout.of(table.modelled, wanted, renormalise)
     if not holdout.hidden.any():
-        return [np.nan] * 4 + [0, 0, np.nan]
+        return [np.nan] * 5 + [0, 0, np.nan]
 
     def scorer(belief: Predictive, truth: Floats) -> dict[str, Floats]:
         return intervals(belief, truth, ci_prob) | {"crps": belief.crps(truth)}
@@ -245,10 +245,12 @@ def _trial(
     )
     averages = row_moments(holdout.shown.values).mean[holdout.hidden.nonzero()[0]]
     unfilled = np.isnan(scores["error"])
-    errors = np.abs(np.where(unfilled, averages - truth, scores["error"]))
+    signed = np.where(unfilled, averages - truth, scores["error"])
+    errors = np.abs(signed)
     return [
         np.sqrt(np.mean(errors**2) / (truth.var() or np.nan)),
         errors.max(),
+        signed.mean(),
         np.where(unfilled, errors, scores["crps"]).mean(),
         scores["coverage"].mean() if (scores["width"] > 0).any() else np.nan,
         len(truth),
