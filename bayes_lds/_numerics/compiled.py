@@ -6,12 +6,14 @@ import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
+
+from bayes_lds._numerics.pieces import Piece
 
 type Floats = NDArray[np.float64]
 type Ints = NDArray[np.intp]
@@ -71,8 +73,7 @@ event.register("numba:compile", _SaysSo())
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """A piece of a kernel, compiled into its callers. It cannot allocate or be called by Python."""
-    private = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(forceinline=True, **private, **_OPTIONS)(function)
+    return cast(F, Piece(function, _OPTIONS))
 
 
 def frozen(values: Floats) -> Floats:

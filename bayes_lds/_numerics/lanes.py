@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from bayes_lds._numerics.compiled import Floats, inlined
 from bayes_lds._numerics.parallel import scratch
@@ -136,18 +136,22 @@ def exp(x: Lanes) -> Lanes:
 
 
 def _define(instruction: str, *operators: Any) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        def emit(builder: Any, x: Any, y: Any) -> Any:
-            return getattr(builder, instruction)(x, y, flags=("contract", "nsz"))
+    """Straight to one instruction. An overload would be compiled as a function of its own."""
 
-        return _elementwise(emit, a, b)
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        return getattr(builder, instruction)(x, y, flags=("contract", "nsz"))
 
-    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba compares these two signatures
-        return (lambda a, b: apply(a, b)) if _lanes in (a, b) else None
+    def typer(a: Any, b: Any) -> Any:
+        return _lanes if _lanes in (a, b) else None
 
     for each in operators:
-        overload(each, jit_options={"forceinline": True})(choose)
+        type_callable(each)(lambda _: typer)
+        for pair in [
+            (_LanesType, types.Any),
+            (types.Number, _LanesType),
+            (types.Boolean, _LanesType),
+        ]:
+            lower_builtin(each, *pair)(_elementwise(emit)[1])
 
 
 _define("fadd", operator.add, operator.iadd)

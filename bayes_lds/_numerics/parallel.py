@@ -41,7 +41,7 @@ def map_chunks[T](
     # Independent of the number of threads, so that a seed gives the same draws on any machine.
     n_chunks = 1 if cells < SERIAL_CELLS else min(n_rows, 2 * -(-cells // (2 * CHUNK_CELLS)))
     edges = [n_rows * k // n_chunks for k in range(n_chunks + 1)]
-    return map_threads(work, list(map(slice, edges[:-1], edges[1:])), task)
+    return map_threads(work, list(map(slice, edges[:-1], edges[1:], strict=True)), task)
 
 
 def on_all_cores(elementwise: Callable[..., Floats], *arguments: Floats | float) -> Floats:
