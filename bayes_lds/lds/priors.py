@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_lds._numerics.compiled import Floats
 from bayes_lds.lds import per_gene
 from bayes_lds.lds.state_space import LogNormal, Prior, StateSpace
 
@@ -20,7 +21,7 @@ class Priors:
         self.loadings = per_gene.factor_loadings(self.normal)
         partial = space.model.pooling == "partial"
         self.spreads = per_gene.spread_names(space.free)[: len(self.loadings) * partial]
-        defaults = map(LogNormal, np.exp(self.normal.mean), self.normal.sd)
+        defaults = map(LogNormal, np.exp(self.normal.mean), self.normal.sd, strict=True)
         self.by_name: dict[str, Any] = dict(zip(space.free, defaults, strict=True))
         self.by_name |= dict.fromkeys(self.spreads, per_gene.SPREAD_PRIOR)
         if unknown := set(given) - set(self.by_name):
@@ -33,6 +34,10 @@ class Priors:
     @property
     def all_log_normal(self) -> bool:
         return all(isinstance(prior, LogNormal) for prior in self.by_name.values())
+
+    def covariances(self, spreads: Floats) -> Floats:
+        """Of a gene's log parameters, for spreads along the last axis."""
+        return (self.loadings.T * spreads[..., None, :] ** 2) @ self.loadings
 
     def log_density(self, name: str, values: Any) -> Any:
         if isinstance(prior := self.by_name[name], LogNormal):

@@ -12,7 +12,7 @@ from bayes_lds._numerics.rows import evenly, is_ordinary, row_moments, typical_v
 from bayes_lds.core.course import TimeCourse
 from bayes_lds.core.offsets import array_offsets
 from bayes_lds.core.posterior import DRAW_DIMS, Findings, Posterior, Sampling
-from bayes_lds.lds import kalman
+from bayes_lds.lds import collapsed, kalman
 from bayes_lds.lds.fit import KalmanFit
 from bayes_lds.lds.per_gene import GeneDraws, Population
 from bayes_lds.lds.priors import Priors
@@ -52,11 +52,12 @@ def sample(space: StateSpace, course: TimeCourse, sampling: Sampling) -> Posteri
     few = logs(names, evenly(n_draws, int(np.clip(_PREDICTION_CELLS // values.size, 32, 256))))
     nodes: Shared | GeneDraws = Shared(few[:, 0], np.full(len(few), 1 / len(few)))
     if pooling == "partial":
-        centres, factors = logs(space.free)[:, 0], np.exp(logs(priors.spreads)).mT * priors.loadings
-        covariances = factors.mT @ factors
+        centres = logs(space.free)[:, 0]
+        covariances = priors.covariances(np.exp(logs(priors.spreads)[:, 0]))
         spread = covariances.mean(axis=0) + np.atleast_2d(np.cov(centres.T))
         nodes = GeneDraws(few.transpose(1, 0, 2), Population(centres.mean(axis=0), spread))
-        terms = _integrated_terms(space, values, nodes.population, centres, covariances)
+        if terms is None:
+            terms = _integrated_terms(space, values, nodes.population, centres, covariances)
     elif pooling == "separate":
         normal = priors.nearest_normal()
         nodes = GeneDraws(few.transpose(1, 0, 2), Population(normal.mean, np.diag(normal.sd**2)))
@@ -103,11 +104,11 @@ def under_simulation_priors(space: StateSpace) -> Callable[[TimeCourse, Sampling
 
 
 def _draw(priors: Priors, course: TimeCourse, values: Floats, sampling: Sampling) -> Drawn:
-    shared = priors.space.model.pooling == "shared"
-    variance = row_moments(course.values).variance
-    learned = is_ordinary(variance) if shared else variance > 0
-    quick = shared and priors.all_log_normal and not sampling.nuts
-    if quick and (drawn := _by_metropolis(priors, values, learned, sampling)):
+    pooling, variance = priors.space.model.pooling, row_moments(course.values).variance
+    learned = is_ordinary(variance) if pooling == "shared" else variance > 0
+    quick = {"shared": _by_metropolis, "partial": _on_a_grid}.get(pooling)
+    usual = priors.all_log_normal and not sampling.nuts
+    if quick and usual and (drawn := quick(priors, values, learned, sampling)):
         return drawn
     from bayes_lds.lds.symbolic.nuts import sampler_for  # PyMC takes seconds to import
 
@@ -115,6 +116,15 @@ def _draw(priors: Priors, course: TimeCourse, values: Floats, sampling: Sampling
     posterior, stats = sampler.run(np.where(learned[:, None], values, np.nan), sampling)
     kept = [*priors.by_name, *(name for name in posterior if str(name).startswith("gene_"))]
     return Drawn(posterior[kept], stats)
+
+
+def _on_a_grid(priors: Priors, values: Floats, learned: Bools, sampling: Sampling) -> Drawn | None:
+    if priors.normal.many_modes.any():  # a period's peak is far narrower than the grid allows for
+        return None
+    if not (found := collapsed.run(priors, np.where(learned[:, None], values, np.nan), sampling)):
+        return None
+    constant = np.isfinite(values[~learned]).sum(axis=1) > 1  # not learned from, but to be scored
+    return Drawn(found[0], found[1].sample_stats, None if constant.any() else found[1].terms)
 
 
 def _by_metropolis(

@@ -55,8 +55,8 @@ def sample(
         Kept and discarded draws per chain, and the number of chains. By default 1,000 are kept, or
         500 where every gene has parameters of its own.
     nuts
-        Always use NUTS for dynamics. By default, shared parameters with log-normal priors are drawn
-        by independence Metropolis where that mixes well, which needs no compiling.
+        Always use NUTS for dynamics. By default, shared or partly pooled parameters with log-normal
+        priors are drawn by independence Metropolis where that mixes well, which is far quicker.
     ci_prob, scale, denoise, seed, gaps, counts, times, subjects, conditions, missing
         As in :func:`impute`.
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from oracles import coverage, shared_file
+from oracles import coverage, shared_file, walk_covariance
+from scipy import linalg, special, stats
 
 import bayes_lds as bl
 
@@ -71,6 +72,40 @@ def test_quadrature_agrees_with_nuts_on_each_genes_parameters(table, partial):
         rtol=0.15,
     )
     np.testing.assert_allclose(quick["imputed"]["sd"], partial["imputed"]["sd"], rtol=0.12)
+
+
+def test_a_population_summed_out_on_a_grid_agrees_with_dense_gaussians(rng):
+    q, r = np.exp(rng.normal([-2, -1], [0.9, 0.7], (800, 2)) + rng.normal(0, 0.4, (800, 1))).T
+    steps = rng.normal(size=(800, 10)) * np.sqrt(np.outer(q, np.diff(TIMES, prepend=0)))
+    values = steps.cumsum(axis=1) + rng.normal(size=(800, 10)) * np.sqrt(r)[:, None]
+    fit = bl.sample(values, bl.LocalLevel(pooling="partial"), times=TIMES, seed=0)
+    assert "grid" in fit["posterior"].attrs["method"] and fit.attrs["converged"]
+
+    differences = np.diff(np.eye(10), axis=0)
+    walk, noise = (
+        differences @ each @ differences.T for each in (walk_covariance(TIMES, 1), np.eye(10))
+    )
+    sizes, axes = linalg.eigh(walk, noise)
+    nodes = np.mgrid[-9:5:0.25, -7:4:0.25].reshape(2, -1).T
+    sds = np.sqrt(np.exp(nodes) @ [sizes, np.ones(9)])
+    dense = -0.5 * (values @ differences.T @ axes) ** 2 @ sds.T**-2 - np.log(sds).sum(axis=1)
+    dense += np.linalg.slogdet(axes)[1] - 4.5 * np.log(2 * np.pi)
+    posteriors = 0
+    for at in range(25):
+        draw = fit.filter(lambda node: node.name != "posterior_predictive").isel(
+            chain=0, draw=20 * at
+        )
+        q, r, *spreads = (draw["posterior"][name].item() for name in fit["log_prior"].data_vars)
+        covariance = np.diag(spreads[:2]) ** 2 + spreads[2] ** 2
+        joint = dense + stats.multivariate_normal.logpdf(nodes, np.log([q, r]), covariance)
+        terms = special.logsumexp(joint, axis=1) + 2 * np.log(0.25)
+        np.testing.assert_allclose(draw["log_likelihood/y"], terms, atol=1e-3)
+        posteriors += special.softmax(joint, axis=1) / 25
+    for name, logs in zip("qr", nodes.T, strict=True):
+        drawn, mean = np.log(fit["posterior"][f"gene_{name}"]), posteriors @ logs
+        sd = np.sqrt(posteriors @ logs**2 - mean**2)
+        assert np.std((drawn.mean(["chain", "draw"]) - mean) / sd) < 0.06
+        assert np.mean(drawn.std(["chain", "draw"]) / sd) == pytest.approx(1, abs=0.02)
 
 
 def test_separate_parameters_follow_each_gene():
@@ -149,3 +184,12 @@ def test_the_oscillator_finds_the_yeast_cell_cycle():
         fit = bl.sample(cycling, model, draws=500, seed=0)
         assert fit.attrs["converged"]
         assert 60 < fit["posterior"][name].mean() < 75
+
+
+def test_a_simulated_cycle_is_sampled_on_top_of_drift(rng):
+    times = np.arange(18) * 7.0
+    waves = rng.uniform(0.3, 1, (100, 1)) * np.cos(2 * np.pi * (times / 63 - rng.random((100, 1))))
+    values = waves + rng.normal(0, 0.15, (100, 18)).cumsum(axis=1) + rng.normal(0, 0.2, (100, 18))
+    model = bl.LocalLevel() + bl.Oscillator(timescale=500)
+    fit = bl.sample(values, model, times=times, seed=0)
+    assert fit.attrs["converged"] and 61 < fit["posterior/oscillator_period"].mean() < 65
