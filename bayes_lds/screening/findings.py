@@ -115,7 +115,9 @@ def _with_q_values(columns: Columns) -> Columns:
         if name.endswith("probability"):
             stem = name.removesuffix("probability")
             pairs = (np.atleast_2d(one.T) for one in (each, columns[f"{stem}log_bayes_factor"]))
-            found[f"{stem}q_value"] = np.transpose(list(map(q_values, *pairs))).reshape(each.shape)
+            found[f"{stem}q_value"] = np.transpose(
+                list(map(q_values, *pairs, strict=True))
+            ).reshape(each.shape)
         if not name.endswith("_log_bayes_factor"):
             found[name] = each
     return found

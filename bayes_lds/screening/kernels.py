@@ -22,7 +22,7 @@ class Columns(NamedTuple):
     precisions: Floats  # (class, column) of the coefficients' priors
 
     @classmethod
-    def of(cls, matrix: Floats, precisions: Floats) -> "Columns":
+    def of(cls, matrix: Floats, precisions: Floats) -> Columns:
         rows, places = np.nonzero(matrix)
         starts = np.searchsorted(rows, np.arange(len(matrix) + 1))
         return cls(starts, places.copy(), matrix[rows, places], np.ascontiguousarray(precisions))

@@ -20,7 +20,7 @@ from bayes_lds.screening.terms import Terms
 
 # Of steps, with the noise reduced anew before each. Until the first has shown what the factors do,
 # many quiet genes seem to respond, so nothing is decided by it. Shapes are learned after two.
-_ROUNDS = (3, 3, 4, 4)
+_ROUNDS = (6, 3, 4, 4)
 _PART_STEPS = 6
 NOISE_GENES = 1200  # every gene shows the noise, so fewer are needed than for the responses
 FEWEST_HITS = 25  # shapes learned from fewer follow some small group's shared noise
@@ -129,7 +129,8 @@ def start(noise: Noise, reduced: kernels.Reduced, shapes: Floats) -> Responses:
     sizes, axes = np.linalg.eigh(reduced.products.mean(axis=(0, -1))[:, :-1, :-1])
     sizes = sizes + 1e-3 * sizes.mean() + 1e-9  # the design may say nothing of some effects
     logs = np.tensordot(noise.shares, axes * np.log(sizes)[:, None] @ axes.mT, 1)
-    return Responses.start(expm(-logs), noise.sharing, shapes)
+    places = noise.terms.grid.places
+    return Responses.start(expm(-logs), noise.sharing, shapes, len(set(places)) < len(places))
 
 
 def _learn_part(noise: Noise, reduced: kernels.Reduced, at: Ints) -> Responses:

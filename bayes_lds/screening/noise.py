@@ -76,7 +76,10 @@ class Noise:
         for step in range(_STEPS if len(df) else 0):
             report("Learning the noise", step, _STEPS)
             expected = noise._expect(genes, df)
-            noise = noise._improved(genes, df, expected, many)
+            before, noise = noise, noise._improved(genes, df, expected, many)
+            # A factor that shows in few arrays' residuals would be taken for their own noise.
+            if with_factors and step < _PLAIN_STEPS:
+                noise = replace(noise, array_variances=before.array_variances)
             if many and with_factors and step == _PLAIN_STEPS - 1:
                 noise = noise._with_factors(genes, expected)
         return noise

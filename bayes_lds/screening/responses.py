@@ -22,7 +22,8 @@ NULL_GENES = 10  # the prior on the shares, as in ashr (Stephens 2017)
 # Noise that no residual shows is at most as large as the error that they do; more is response.
 _LEAST_EXCESS, MOST_EXCESS = 1e-3, 1.0
 # It shows only in quiet genes. As they become a minority it would take up responses instead.
-QUIET_SHARES = (0.5, 0.8)
+# Without replicates far more of it goes unseen, so it is allowed for down to a smaller share.
+QUIET_SHARES = {True: (0.5, 0.8), False: (0.2, 0.5)}
 _EXCESS_GENES = 100  # with fewer, it stays near its start
 
 
@@ -47,13 +48,16 @@ class Responses:
     shapes: Floats  # (shape, effect, effect) each of trace 1; any learned ones come last
     excess: Floats  # (effect, effect) noise that all genes have, and that no residual shows
     shares: Floats  # (component,) the null, and then each shape at each size
+    replicated: bool
     n_learned: int = 0
 
     @classmethod
-    def start(cls, error: Floats, sharing: Floats, shapes: Floats) -> Self:
+    def start(cls, error: Floats, sharing: Floats, shapes: Floats, replicated: bool) -> Self:
         root, m = np.linalg.cholesky(error), len(error)
         shapes = _unit(np.linalg.solve(root, np.linalg.solve(root, shapes).mT))
-        return cls(root, sharing, shapes, 0.1 * np.eye(m), _even_shares(len(shapes), 0.8))
+        return cls(
+            root, sharing, shapes, 0.1 * np.eye(m), _even_shares(len(shapes), 0.8), replicated
+        )
 
     @cached_property
     def sizes(self) -> Floats:
@@ -152,7 +156,9 @@ class Responses:
         )
         sizes, axes = np.linalg.eigh(self.excess + step)
         most = np.interp(
-            self.shares[0] if settled else 1, QUIET_SHARES, [_LEAST_EXCESS, MOST_EXCESS]
+            self.shares[0] if settled else 1,
+            QUIET_SHARES[self.replicated],
+            [_LEAST_EXCESS, MOST_EXCESS],
         )
         excess = (axes * sizes.clip(_LEAST_EXCESS, most)) @ axes.T
         return replace(self.with_better_shares(weighed), shapes=_unit(shapes), excess=excess)

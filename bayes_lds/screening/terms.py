@@ -22,7 +22,7 @@ class Grid(NamedTuple):
     places: Ints  # (array,)
 
     @classmethod
-    def of(cls, design: Design, conditions: list[str] | None = None) -> "Grid":
+    def of(cls, design: Design, conditions: list[str] | None = None) -> Grid:
         conditions = conditions or list(dict.fromkeys(design.conditions.tolist()))
         times, at = np.unique(design.times, return_inverse=True)
         codes = np.array([conditions.index(each) for each in design.conditions])

@@ -27,6 +27,18 @@ def test_nothing_is_called_where_nothing_responds(question, rng):
     assert sum(ask(each, question)["screened"].attrs["n_called"] for each in tables) <= 1
 
 
+def test_a_strong_factor_that_parts_only_one_pair_of_replicates_is_still_a_factor(rng):
+    factors = np.array(
+        [[1, 1, 1, -1, 1, 1, -1, -1, -1, 1, 1, -1], [1, 1, -1, -1, -1, 1, 1, 1, -1, -1, 1, 1]]
+    )
+    responds = rng.random(2000) < 0.15
+    values = rng.normal(size=(2000, 12)) + rng.normal(0, [6, 4], (2000, 2)) @ factors
+    values[responds] += rng.normal(0, 2, (responds.sum(), 6)).repeat(2, axis=1)
+    hits = bl.screen(values, "change", times=np.arange(6).repeat(2), subjects=range(12))
+    found = tally(hits["screened/called"].values, responds)
+    assert found["false_share"] < 0.1 and found["found"] > 100
+
+
 def test_effects_and_profiles_cover_the_truth(rng):
     data, responses = simulated("change", "log", 2000, rng)
     hits = bl.screen(data)
@@ -190,6 +202,16 @@ def test_the_cell_cycle_is_found_without_its_period():
     cycling = shared_file("data/spellman1998_orf800.txt").read_text().split()
     assert 58 < hits.attrs["period"] < 68
     assert bl.to_frame(hits)["gene"][:800].isin(cycling).sum() > 430  # a cosinor finds 411
+
+
+def test_a_simulated_cycle_is_found_without_its_period(rng):
+    times, cycling = np.arange(18) * 7.0, np.arange(1500) < 200
+    values = rng.normal(0, 0.2, (1500, 18)) + rng.normal(0, 0.08, (1500, 18)).cumsum(axis=1)
+    waves = np.cos(2 * np.pi * (times / 63 - rng.random((200, 1)))) * np.exp(-times / 200)
+    values[cycling] += rng.uniform(0.3, 0.8, (200, 1)) * waves
+    hits = bl.screen(values, "rhythm", times=times)
+    found = tally(hits["screened/called"].values, cycling)
+    assert 60 < hits.attrs["period"] < 66 and found["found"] > 120 and found["false_share"] < 0.1
 
 
 def noise_about_levels(rng, n_arrays):
