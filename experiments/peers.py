@@ -15,7 +15,7 @@ def need_r(*packages):
     loading = "; ".join(f"library({each})" for each in packages)
     try:
         subprocess.run(["Rscript", "-e", loading], check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         raise Unavailable(f"It needs R with {', '.join(packages)}.") from None
 
 

@@ -20,7 +20,7 @@ from bayes_lds.core.holdout import Holdout, intervals
 from bayes_lds.core.holdout import errors as errors_of
 from bayes_lds.core.model import Model
 from bayes_lds.core.notes import warn
-from bayes_lds.core.patterns import LOW_PATTERNS, PATTERNS
+from bayes_lds.core.patterns import LOW_PATTERNS, PATTERNS, hideable
 from bayes_lds.core.predictive import Predictive
 from bayes_lds.core.scale import ScaleOption
 from bayes_lds.core.settings import Seed, fix_seed, probability, whole_number
@@ -226,7 +226,13 @@ def _trial(
     ci_prob: float,
 ) -> list[float]:
     """``key`` stands for the table and the model in the cache."""
-    holdout = Holdout.of(table.modelled, wanted, renormalise)
+    course = table.modelled
+    if low:  # a gene left whole below the limit would contradict it, and no export lists one
+        kept = np.flatnonzero(
+            hideable(course.values, wanted).any(axis=1) | ~(wanted & ~course.gaps).any(axis=1)
+        )
+        course, wanted = course.take(kept), wanted[kept]
+    holdout = Holdout.of(course, wanted, renormalise)
     if not holdout.hidden.any():
         return [np.nan] * 5 + [0, 0, np.nan]
 

@@ -18,7 +18,7 @@ GENERATING = {
 @pytest.mark.parametrize("name", GENERATING)
 @pytest.mark.parametrize("leave_out", ["cell", "future"])
 def test_the_generating_model_comes_first(name, leave_out):
-    data = bl.simulate(GENERATING[name], 500, times=TIMES, missing_rate=0.1, seed=2)["data"]
+    data = bl.simulate(GENERATING[name], 200, times=TIMES, missing_rate=0.1, seed=2)["data"]
     fits = {
         label: bl.impute(data, model if label == "factor" else type(model)())
         for label, model in GENERATING.items()

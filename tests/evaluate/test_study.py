@@ -16,7 +16,7 @@ OPTIONS = {"patterns": ["random", "runs", "arrays", "low"], "rates": [0.1], "rep
 
 def test_scores_of_a_known_method():
     def off_by_one(data):
-        return data.fillna(xr.DataArray(TABLE + 1, dims=data.dims))
+        return data.fillna(xr.DataArray(TABLE[data["gene"]] + 1, dims=data.dims))
 
     scores = bl.run_study({"t": TABLE}, {"off": off_by_one}, **OPTIONS).squeeze()
     np.testing.assert_allclose([scores["max_error"], scores["crps"]], 1)
@@ -174,3 +174,14 @@ def test_a_labelled_mask_goes_by_its_labels_and_skipping_cells_gains_nothing():
     assert (seen[0].isnull() == mask).all()
     scores = bl.self_check(data, {"idle": lambda table: table, "mean": bl.GeneAverage()}, seed=0)
     assert scores.loc["idle", "rmse"] == pytest.approx(scores.loc["mean", "rmse"])
+
+
+def test_genes_wholly_below_a_limit_are_left_out_and_bias_has_its_sign(rng):
+    values, lowest = np.arange(100.0)[:, None] / 10 + rng.normal(0, 0.3, (100, 8)), []
+
+    def too_high(table):
+        lowest.append(float(table.min()))
+        return table.fillna(table.mean("array"))
+
+    scores = bl.run_study({"a": values}, {"mean": too_high}, patterns="limit", rates=0.2, repeats=1)
+    assert lowest[0] > 1.5 and 0.2 < scores["bias"].item() < 1
