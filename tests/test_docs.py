@@ -19,6 +19,10 @@ def examples(text):
     return "\n".join(re.findall(r"```python\n(.*?)```", text, re.S))
 
 
+def already_downloaded(url, digest, name, folder):
+    return str(folder / name) if (folder / name).exists() else pytest.skip(f"{name} is absent")
+
+
 def public_names():
     for name in [*bl.__all__, "Imputer", "Profiles", "plots", "write_report"]:
         if inspect.ismodule(each := getattr(bl, name)):
@@ -60,7 +64,7 @@ def test_a_public_name_has_parameters_returns_and_an_example_that_runs(
     if public.__module__.endswith("datasets"):
         folder = Path(os.environ.get("BAYES_LDS_DATA") or shared_file("data/originals"))
         monkeypatch.setenv("BAYES_LDS_DATA", str(folder))
-        monkeypatch.setattr("requests.get", lambda *_, **__: pytest.skip("not downloaded"))
+        monkeypatch.setattr("pooch.retrieve", already_downloaded)
         public()
     example = doctest.DocTestParser().get_doctest(text, {}, public.__name__, None, None)
     results = doctest.DocTestRunner().run(example)

@@ -88,8 +88,15 @@ def test_demo(capsys, folder):
     assert "of the hidden values lie in their 90% intervals" in capsys.readouterr().out
 
 
-def test_a_real_genome_is_filled_without_loading_pymc_or_arviz():
-    source = shared_file("data/spellman1998_cdc15.tsv.gz")
+@pytest.mark.parametrize("real", [True, False])
+def test_a_genome_is_filled_without_loading_pymc_or_arviz(real):
+    source = shared_file("data/spellman1998_cdc15.tsv.gz") if real else "genome.tsv.gz"
+    if not real:
+        table = bl.simulate(bl.FactorLDS(), 3000, times=range(24), missing_rate=0.05, seed=0)[
+            "data"
+        ]
+        table[:183] = float("nan")
+        table.round(2).to_pandas().add_prefix("g", axis=0).to_csv(source, sep="\t")
     script = (
         "import sys; from bayes_lds.cli.app import main; main(sys.argv[1:]);"
         "sys.exit(bool({'pymc', 'arviz'} & set(sys.modules)))"

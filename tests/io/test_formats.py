@@ -30,6 +30,22 @@ def test_files_without_times_are_refused_until_given_some(name, shape, first_gen
     assert not data.to_pandas().eq(1).all(axis=1).any()  # the weights are no gene
 
 
+CDT = "GID\tORF\tNAME\tGWEIGHT\t0h\t2h\nAID\t\t\t\tARRY0X\tARRY1X\nEWEIGHT\t\t\t\t1\t1\n"
+CDT += "GENE1X\tYAL1\tone\t1\t0.5\t1.5\nGENE0X\tYAL2\ttwo\t1\t-0.5\t\n"
+SOFT = "^DATASET = GDS1\n!dataset_title = Invented\n#ID_REF = probe\n!dataset_table_begin\n"
+SOFT += "ID_REF\tIDENTIFIER\tGSM1\tGSM2\nYAL1\tone\t0.5\t1.5\nYAL2\ttwo\t-0.5\tnull\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.cdt", CDT), ("a.soft", SOFT + "!dataset_table_end\n")]
+)
+def test_invented_cluster_and_geo_files(name, text, tmp_path):
+    (tmp_path / name).write_text(text)
+    data = bl.read(tmp_path / name, times=[0, 2])
+    assert list(data["gene"]) == ["YAL1", "YAL2"]
+    np.testing.assert_array_equal(data, [[0.5, 1.5], [-0.5, np.nan]])
+
+
 def test_files_with_times():
     geo = bl.read(shared_file("formats/GSE3431_series_matrix.txt.gz"))
     assert (geo.shape, list(geo["time"]), geo["array"][0]) == (

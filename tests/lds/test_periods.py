@@ -40,3 +40,16 @@ def test_the_cell_cycle_is_found_only_with_drift_which_the_warning_advises():
     alpha = shared_file("data/spellman1998_alpha.tsv.gz")
     assert "LocalLevel() + Oscillator()" in bl.impute(alpha, bl.Oscillator()).attrs["notes"]
     assert 58 < bl.impute(alpha, BOTH)["posterior/oscillator_period"].mean() < 68
+
+
+def test_a_simulated_cycle_under_strong_drift_gets_the_same_advice(rng):
+    times = np.arange(18) * 7.0
+    waves = np.cos(2 * np.pi * (times / 63 - rng.random((1000, 1)))) * (rng.random((1000, 1)) < 0.3)
+    values = (
+        0.5 * waves + rng.normal(0, 0.3, (1000, 1)) * times / 60 + rng.normal(0, 0.15, (1000, 18))
+    )
+    assert (
+        "LocalLevel() + Oscillator()"
+        in bl.impute(values, bl.Oscillator(), times=times).attrs["notes"]
+    )
+    assert 58 < bl.impute(values, BOTH, times=times)["posterior/oscillator_period"].mean() < 68

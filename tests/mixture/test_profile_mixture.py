@@ -206,6 +206,15 @@ def test_real_gaps_in_centred_rows_are_not_filled_with_false_confidence():
     assert 0.15 < np.median(sd) < 0.3
 
 
+def test_a_gap_in_a_row_that_was_centred_without_it_is_not_taken_for_zero(rng):
+    truth = rng.normal(size=(2000, 18)).cumsum(axis=1) * 0.2 + rng.normal(0, 0.2, (2000, 18))
+    hidden = np.eye(18, dtype=bool)[rng.integers(18, size=2000)] & (rng.random((2000, 1)) < 0.2)
+    truth -= np.mean(truth, axis=1, where=~hidden, keepdims=True)
+    imputed = bl.impute(np.where(hidden, np.nan, truth).round(2))["imputed"]
+    inside = (imputed["lower"].values < truth) & (truth < imputed["upper"].values)
+    assert 0.85 < inside[hidden].mean() < 0.95
+
+
 @pytest.mark.parametrize("empty_array", [False, True])
 def test_sparse_counts_with_many_identical_rows(empty_array, rng):
     counts = rng.poisson(np.exp(rng.normal(-1.5, 2, (6000, 1)) + rng.normal(0, 0.2, (6000, 6))))
