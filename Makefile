@@ -7,8 +7,9 @@ RUN := $(UV) run --quiet --compile-bytecode
 demo: $(UV)
 	$(RUN) bayes-lds demo
 
+# Idle BLAS threads would spin on the other worker's core.
 test: $(UV)
-	$(RUN) pytest --numprocesses 2
+	OPENBLAS_THREAD_TIMEOUT=4 $(RUN) pytest --numprocesses 2 --dist worksteal
 
 test-lowest: $(UV)
 	$(UV) venv --quiet --clear build/lowest

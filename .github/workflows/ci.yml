@@ -15,5 +15,5 @@ jobs:
           fetch-depth: 0  # tests run the examples of the last release's docs
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: .ci/run

@@ -27,7 +27,7 @@ class Cells(NamedTuple):
     def where(cls, mask: Bools, first_row: int = 0) -> Self:
         return cls(*true_places(np.ascontiguousarray(mask), first_row))
 
-    def by_gene(self) -> tuple[Ints, "Cells"]:
+    def by_gene(self) -> tuple[Ints, Cells]:
         """The genes that have any of these cells, and the cells' places in a table of those."""
         genes, rows = runs(self.rows)
         return genes, Cells(rows, self.columns)

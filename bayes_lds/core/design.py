@@ -48,10 +48,10 @@ class Design:
     def __len__(self) -> int:
         return len(self.times)
 
-    def take(self, columns: Ints | slice) -> "Design":
+    def take(self, columns: Ints | slice) -> Design:
         return Design(self.times[columns], self.subjects[columns], self.conditions[columns])
 
-    def find_in(self, other: "Design") -> Ints:
+    def find_in(self, other: Design) -> Ints:
         """The position in ``other`` of each array, or -1. Replicates pair off in order."""
 
         def keys(design: Design) -> pd.MultiIndex:
@@ -60,14 +60,14 @@ class Design:
 
         return np.arange(len(self)) if other is self else keys(other).get_indexer(keys(self))
 
-    def find_state_in(self, other: "Design") -> Ints:
+    def find_state_in(self, other: Design) -> Ints:
         """For each array, one in ``other`` with the same subject and time, or -1."""
         states = self.join(other).states
         first = np.full(len(states), -1)
         first[states[len(self) :]] = np.arange(len(other))
         return first[states[: len(self)]]
 
-    def join(self, other: "Design") -> "Design":
+    def join(self, other: Design) -> Design:
         names = ("times", "subjects", "conditions")
         return Design(*(np.append(getattr(self, name), getattr(other, name)) for name in names))
 
@@ -163,7 +163,7 @@ def _as_times(times: ArrayLike) -> Floats:
         given = in_hours(moments)
     try:
         numbers = given.astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         shown = ", ".join(map(str, given[:8]))
         raise ValueError(f"Times must be numbers, without units; got {shown}.") from None
     if not np.isfinite(numbers).all():

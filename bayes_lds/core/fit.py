@@ -70,7 +70,7 @@ class Fit(ABC):
         """Further groups for the result. ``Model.restore`` is given the one named ``fitted``."""
         return {}
 
-    def checks(self) -> "Findings | None":
+    def checks(self) -> Findings | None:
         """Groups and notes from the model's checks of its own fit."""
         return None
 

@@ -17,7 +17,7 @@ from bayes_lds.core.normalisation import Normalisation
 from bayes_lds.core.posterior import Findings, Posterior, Sampling
 
 _BUILT_IN, _SCRIPT = "bayes_lds", "__main__"
-_CLASSES: dict[str, dict[str, type["Model"]]] = {}  # by name, then by where each was defined
+_CLASSES: dict[str, dict[str, type[Model]]] = {}  # by name, then by where each was defined
 
 
 class Simulated(NamedTuple):
@@ -141,7 +141,7 @@ class Model(ABC):
         return json.dumps(self, default=plain)
 
     @staticmethod
-    def from_json(text: str) -> "Model":
+    def from_json(text: str) -> Model:
         def build(settings: dict[str, Any]) -> Model:
             return _find(settings.pop("name"), settings.pop("defined_as", _BUILT_IN))(**settings)
 

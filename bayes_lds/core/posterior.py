@@ -43,7 +43,7 @@ class Findings:
     attrs: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def __or__(self, other: "Findings") -> "Findings":
+    def __or__(self, other: Findings) -> Findings:
         groups, attrs = self.groups | other.groups, self.attrs | other.attrs
         return Findings(groups, attrs, self.notes + other.notes)
 

@@ -56,7 +56,7 @@ class Predictive(ABC):
         """One value for each cell, on the input's scale."""
         return scale.inverse(self.mean)
 
-    def as_student(self) -> "StudentT":
+    def as_student(self) -> StudentT:
         """The Student-t with this mean and sd, and about these tails."""
         return StudentT(self.mean, self.sd, _AS_GOOD_AS_NORMAL)
 
@@ -144,7 +144,7 @@ class StudentT(Predictive):
     def survival(self, values: Floats) -> Floats:
         return self.cdf(2 * self.mean - values)
 
-    def as_student(self) -> "StudentT":
+    def as_student(self) -> StudentT:
         return self
 
     def log_density(self, values: Floats) -> Floats:

@@ -115,7 +115,7 @@ class Genes(NamedTuple):
             squares @ states.covariance.reshape(len(design), -1).T,
         )
 
-    def draw(self, rng: np.random.Generator) -> "Genes":
+    def draw(self, rng: np.random.Generator) -> Genes:
         """One draw, as a belief without spread whose ``rate / shape`` is r."""
         noise = self.rate / rng.gamma(self.shape)
         shocks = np.vecdot(

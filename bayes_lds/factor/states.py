@@ -50,7 +50,7 @@ class States(NamedTuple):
         between = np.atleast_2d(np.cov(self.mean.T, bias=True))
         return np.linalg.cholesky(between + self.covariance.mean(axis=0))
 
-    def standardised(self, turn: Floats) -> "States":
+    def standardised(self, turn: Floats) -> States:
         return States(
             (self.mean - self.mean.mean(axis=0)) @ turn.T, turn @ self.covariance @ turn.T
         )

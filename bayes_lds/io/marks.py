@@ -41,7 +41,7 @@ def as_numbers(keep: KeepOption) -> list[float]:
             if keep is None or keep is False
             else np.ravel(cast(Any, keep)).astype(float).tolist()
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"keep takes numbers, such as 0 or [0, -999]; got {keep!r}.") from None
 
 

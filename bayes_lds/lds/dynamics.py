@@ -111,7 +111,7 @@ class Dynamics(Model):
         if len(zeros) > 1 and zeros == set(self.variances):
             raise ValueError(f"{' and '.join(self.variances)} cannot all be zero.")
 
-    def __add__(self, other: "Dynamics") -> "Sum":
+    def __add__(self, other: Dynamics) -> Sum:
         if not isinstance(other, Dynamics):
             return NotImplemented
         shared: dict[str, Any] = {}
@@ -152,7 +152,7 @@ class Dynamics(Model):
         return given or self.replicates == "shared"
 
     @property
-    def terms(self) -> dict[str, "Dynamics"]:
+    def terms(self) -> dict[str, Dynamics]:
         """The parts of a sum, by the prefixes of their parameters."""
         return {}
 

@@ -60,7 +60,7 @@ class Prior(NamedTuple):
 class StateSpace:
     """A *point* is the logarithms of the parameters that the model leaves free."""
 
-    def __init__(self, model: "Dynamics", design: Design, nested: bool | None = None) -> None:
+    def __init__(self, model: Dynamics, design: Design, nested: bool | None = None) -> None:
         """``nested`` overrides the model's choice of whether subjects share a profile."""
         self.model, self.design = model, design
         self.nested = model.nests(design) if nested is None else nested

@@ -31,7 +31,7 @@ class Coloured(NamedTuple):
     gain: float  # in log likelihood over white noise, for each series
 
     @classmethod
-    def of(cls, series: Series, times: Floats) -> "Coloured":
+    def of(cls, series: Series, times: Floats) -> Coloured:
         rows = np.flatnonzero(series.count > 2)
         values, times = _binned(series.take(rows[evenly(len(rows), _MOST_SERIES)]), times)
         gaps, filled = np.isnan(values), fill_between(values, times)[1]

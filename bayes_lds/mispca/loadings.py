@@ -51,7 +51,7 @@ class Gaussian(NamedTuple):
         evidence = 0.5 * (np.einsum("...k,...k->...", mean, information) - volume + constant)
         return Integrated(evidence, mean, covariance + mean[..., None] * mean[..., None, :])
 
-    def learn(self, posterior: Floats, loadings: Integrated) -> "Gaussian":
+    def learn(self, posterior: Floats, loadings: Integrated) -> Gaussian:
         n = len(posterior) + 2  # two more of the standard normal
         mean = np.einsum("sd,sdk->k", posterior, loadings.mean) / n
         second = (np.einsum("sd,sdkl->kl", posterior, loadings.second) + 2 * np.eye(len(mean))) / n
@@ -74,6 +74,6 @@ class Responders(NamedTuple):
     def chance_silent(self, posterior: Floats, loadings: Integrated) -> Floats:
         return np.sum(posterior * np.exp(np.log(self.silent) - loadings.log_evidence), axis=1)
 
-    def learn(self, posterior: Floats, loadings: Integrated) -> "Responders":
+    def learn(self, posterior: Floats, loadings: Integrated) -> Responders:
         n_silent = self.chance_silent(posterior, loadings).sum()
         return Responders((n_silent + 1) / (len(posterior) + 5))

@@ -56,11 +56,11 @@ class Lattice:
     def span(self) -> int:
         return round(np.ptp(self.times) / self.step)
 
-    def one_cycle(self, period: float) -> "Lattice":
+    def one_cycle(self, period: float) -> Lattice:
         step, size = period / _FEWEST_STEPS, _FEWEST_STEPS
         return Lattice(self.times, step, size, size - 1, True, self.spacing * self.step / step)
 
-    def for_stretches(self, most: float, waves: Floats) -> "Lattice":
+    def for_stretches(self, most: float, waves: Floats) -> Lattice:
         """With room for a fast series, which sees further along the signature.
 
         Stretches multiply the work, so it is as coarse as these waves allow.
@@ -75,7 +75,7 @@ class Lattice:
         size = round(self.size * most**0.5 / by)
         return Lattice(self.times, by * self.step, size, self.width // by, False, self.spacing / by)
 
-    def carried(self, waves: Floats, spectra: Floats, to: "Lattice") -> tuple[Floats, Floats]:
+    def carried(self, waves: Floats, spectra: Floats, to: Lattice) -> tuple[Floats, Floats]:
         """The same signatures on a longer lattice, which is padded opposite the window."""
         if to is self:
             return waves, spectra

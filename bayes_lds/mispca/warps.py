@@ -25,7 +25,7 @@ class Warps(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.logs), len(self.shifts)
 
-    def stretched(self, most: float, pivot: float, step: float = STRETCH_STEP) -> "Warps":
+    def stretched(self, most: float, pivot: float, step: float = STRETCH_STEP) -> Warps:
         n = int(np.ceil(np.log(most) / step))
         return Warps(self.shifts, np.linspace(-1, 1, 2 * n + 1) * np.log(most), pivot)
 

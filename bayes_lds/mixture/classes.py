@@ -31,7 +31,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice | Ints) -> "Rows":
+    def __getitem__(self, rows: slice | Ints) -> Rows:
         return Rows(self.values[rows], self.hints[rows])
 
     @property

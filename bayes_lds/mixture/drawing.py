@@ -44,7 +44,8 @@ def draw_gaps(
 ) -> Floats:
     """(draw, row, array): for each a class, then a scale, and then the gaps."""
     moments, by_class = zip(
-        *map(Mixture.predict, mixtures, [rows] * len(mixtures), contributions), strict=True
+        *map(Mixture.predict, mixtures, [rows] * len(mixtures), contributions, strict=True),
+        strict=True,
     )
     draws = shared.shocks(np.where(np.isnan(rows.values), moments[0][0], rows.values))
     shares, factors = np.concatenate(by_class, axis=-1)

@@ -118,7 +118,7 @@ def _size_factors(given: Any, course: TimeCourse) -> Floats:
         given = [given[each] for each in course.arrays]
     try:
         sizes = np.array(given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"size_factors must be numbers; got {given!r}.") from None
     if sizes.shape != (len(course.design),):
         raise ValueError(f"There are {len(course.design)} arrays but {sizes.size} size factors.")

@@ -26,7 +26,7 @@ class Proposal(NamedTuple):
         squares = np.sum(np.linalg.solve(self.root, (points - self.centre).T) ** 2, axis=0)
         return -(self.df + len(self.centre)) / 2 * np.log1p(squares / self.df)
 
-    def refitted(self, points: Floats, weights: Floats) -> "Proposal":
+    def refitted(self, points: Floats, weights: Floats) -> Proposal:
         centre = weights @ points
         covariance = (weights * (points - centre).T) @ (points - centre)
         root = np.linalg.cholesky(covariance + _KEPT * self.root @ self.root.T)

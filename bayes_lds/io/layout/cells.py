@@ -54,7 +54,7 @@ class Missing(NamedTuple):
         for mark in marks:
             try:
                 number = float(mark)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 texts.append(str(mark).strip().lower())
             else:
                 # A single-precision table holds the number only roughly.

@@ -67,7 +67,7 @@ class Sheet(NamedTuple):
         return Matched(key, rows)
 
     def _match(
-        self, key: str, labels: Sequence[str], keys_of: "_Keys", key_of: Callable[[str], str]
+        self, key: str, labels: Sequence[str], keys_of: _Keys, key_of: Callable[[str], str]
     ) -> dict[int, int]:
         wanted, places = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
         for row, name in enumerate(self.columns[key]):

@@ -79,7 +79,7 @@ def _from_file(path: Path, stated: Stated, sheet: str | None, layer: str | None)
             return _from_anndata(backed, stated, layer)
         finally:
             backed.file.close()
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except (*READ_ERRORS, OSError) as error:
         raise ValueError(f"{path}: {error}") from None
