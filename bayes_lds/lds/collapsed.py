@@ -15,13 +15,13 @@ from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.parallel import map_chunks, single_threaded_blas
 from bayes_lds._numerics.rows import spread_sample
 from bayes_lds.core.posterior import DRAW_DIMS, Sampling
-from bayes_lds.lds.per_gene import POPULATION_GENES, Population, gene_moments, learn_population
+from bayes_lds.lds.per_gene import POPULATION_GENES, Population, learn_population
 from bayes_lds.lds.priors import Priors
 from bayes_lds.lds.state_space import StateSpace
 from bayes_lds.sampling import metropolis
 
 _SPACING = 1.2  # in sds of the narrowest peak, whose sum is then right to six digits
-_REACH = 7.0  # in sds of the population
+_REACH, _RIM = 8.0, 7.0  # in sds of the population; a gene past the rim may go on beyond the grid
 _NARROWEST, _WIDEST = 0.2, 2.5  # the populations that a grid serves, over its own variance
 _MOST_NODES = 20_000  # past this, NUTS is as fast
 # With no thinning R-hat often passes 1.01 by chance. A small table needs more, and can afford it.
@@ -38,20 +38,29 @@ class _Grid(NamedTuple):
     white: Floats  # (node, free)
 
     @classmethod
-    def around(cls, space: StateSpace, values: Floats, guess: Population) -> Self | None:
+    def around(cls, space: StateSpace, guess: Population) -> Self | None:
         variances, directions = np.linalg.eigh(guess.covariance)
-        axes, start = directions * np.sqrt(variances), np.tile(guess.mean, (len(values), 1))
         # Each value adds at most a half to the precision of a log variance.
         steps = _SPACING / np.sqrt(len(space.design) / 2 * variances + 1 / _NARROWEST)
         if np.prod(2 * _REACH / steps) > _MOST_NODES:
             return None
-        means = gene_moments(guess, space, values, np.arange(len(values)), start)[1]
-        places = np.linalg.solve(axes, (means - guess.mean).T)
-        low, high = np.fmin(places.min(1) - 3, -_REACH), np.fmax(places.max(1) + 3, _REACH)
-        if np.prod((high - low) / steps) > _MOST_NODES:
-            return None
-        white: Any = np.stack(np.meshgrid(*map(np.arange, low, high, steps, strict=True)), axis=-1)
-        return cls(guess.mean, axes, steps, white.reshape(-1, len(steps)))
+        mesh = np.meshgrid(*(np.arange(-_REACH, _REACH, step) for step in steps))
+        white: Any = np.stack(mesh, axis=-1).reshape(-1, len(steps))
+        white = white[np.linalg.norm(white, axis=1) < _REACH]
+        return cls(guess.mean, directions * np.sqrt(variances), steps, white)
+
+    def holds(self, chances: Any, populations: tuple[Floats, Floats]) -> bool:
+        """Whether it is fine enough for these populations, and wide enough for every gene."""
+        widths, ratios = np.linalg.eigvalsh(populations[1]), self.mean_ratios(populations)
+        unfit = (widths[..., 0] < _NARROWEST) | (widths[..., -1] > _WIDEST)
+        on_rim = chances @ (ratios * (np.linalg.norm(self.white, axis=1) > _RIM))
+        return bool(unfit.mean() <= 0.01 and (on_rim < 0.01 * (chances @ ratios)).all())
+
+    def mean_ratios(self, populations: tuple[Floats, Floats]) -> Any:
+        """(node,) the populations' mean density, over the first guess's."""
+        n = populations[0].shape[1] // 16 + 1
+        some = (each[:, ::n].reshape(-1, *each.shape[2:]) for each in populations)
+        return np.exp(_log_ratios(self.white, *some)).mean(axis=0).astype(np.float32)
 
     def points(self, white: Floats) -> Floats:
         return self.centre + white @ self.axes.T
@@ -84,19 +93,19 @@ def _log_ratios(white: Floats, centres: Floats, covariances: Floats) -> Floats:
     constants = np.sum(shifts * centres, axis=1) + np.linalg.slogdet(covariances)[1]
     squares = (white[:, None] * white[..., None]).reshape(-1, p * p)
     changes = (precisions - np.eye(p)).reshape(-1, p * p)
-    return shifts @ white.T - 0.5 * (changes @ squares.T + constants[:, None])
+    return (shifts @ white.T - 0.5 * (changes @ squares.T + constants[:, None])).clip(-40, 40)
 
 
 @single_threaded_blas
 def run(
     priors: Priors, values: Floats, sampling: Sampling
 ) -> tuple[xr.Dataset, metropolis.Trace] | None:
-    """None if the grid would be too large, or the population is too uncertain for one grid."""
+    """None if the grid would be too large, the population too uncertain, or a gene too far out."""
     space, p = priors.space, len(priors.space.free)
     rows = spread_sample(values[:, : len(space.design)], POPULATION_GENES)
     guess = learn_population(space, values, rows, priors.normal)[0]
     for _ in range(2):  # the first guess is often too narrow, and the draws then give a better one
-        if not guess.hyper or not (grid := _Grid.around(space, values, guess)):
+        if not guess.hyper or not (grid := _Grid.around(space, guess)):
             return None
         chances, evidence = grid.posteriors(space, values)
         target = _target(priors, grid, chances, evidence)
@@ -105,8 +114,7 @@ def run(
             return None
         centres, spreads = np.split(trace.points, [p], axis=-1)
         populations = grid.whitened(centres, covariances := priors.covariances(spreads))
-        widths = np.linalg.eigvalsh(populations[1])
-        if np.mean((widths[..., 0] < _NARROWEST) | (widths[..., -1] > _WIDEST)) <= 0.01:
+        if grid.holds(chances, populations):
             break
         guess = Population(centres.mean(axis=(0, 1)), covariances.mean(axis=(0, 1)), guess.hyper)
     else:
@@ -131,7 +139,7 @@ def _target(priors: Priors, grid: _Grid, chances: Any, evidence: Floats) -> metr
         terms = np.empty((len(points), len(chances)))
 
         def fill(chunk: slice) -> None:
-            logs = _log_ratios(grid.white, centres[chunk], covariances[chunk]).clip(-40, 40)
+            logs = _log_ratios(grid.white, centres[chunk], covariances[chunk])
             terms[chunk] = evidence + np.log(np.exp(logs, dtype=np.float32) @ chances.T)
 
         map_chunks(fill, len(points), len(grid.white), "Sampling")
@@ -179,8 +187,7 @@ def _gene_draws(
     centres, precisions = populations[0][..., None], np.linalg.inv(populations[1])
     draws = np.empty((p, chains, n_draws, n_genes), np.float32)
     # Under all the draws' populations together, so that no gene's tail is proposed too seldom.
-    some = (each[:, :: n_draws // 16 + 1].reshape(-1, *each.shape[2:]) for each in populations)
-    ratios = np.exp(_log_ratios(grid.white, *some).clip(-40, 40)).mean(axis=0)
+    ratios = grid.mean_ratios(populations).astype(float)
 
     def fill(chunk: slice) -> None:
         rows, rng = (

@@ -108,6 +108,16 @@ def test_a_population_summed_out_on_a_grid_agrees_with_dense_gaussians(rng):
         assert np.mean(drawn.std(["chain", "draw"]) / sd) == pytest.approx(1, abs=0.02)
 
 
+def test_a_gene_beyond_the_grid_is_left_to_nuts(rng, monkeypatch):
+    values = rng.normal(size=(1500, 12)).cumsum(axis=1) * rng.lognormal(-1, 0.5, (1500, 1))
+    values += rng.normal(size=(1500, 12)) * rng.lognormal(-0.5, 0.5, (1500, 1))
+    monkeypatch.setattr("bayes_lds.lds.symbolic.nuts.sampler_for", lambda *_: 1 / 0)
+    bl.sample(values, bl.LocalLevel(pooling="partial"), draws=50, seed=0)
+    values[0] *= 3000
+    with pytest.raises(ZeroDivisionError):
+        bl.sample(values, bl.LocalLevel(pooling="partial"), draws=50, seed=0)
+
+
 def test_separate_parameters_follow_each_gene():
     simulated = bl.simulate(bl.LocalLevel(q=0.01, pooling="separate"), 30, times=range(60), seed=0)
     posterior = bl.sample(simulated["data"], bl.LocalLevel(q=0.01, pooling="separate"), seed=0)[
