@@ -54,13 +54,16 @@ class _Own(Model):
             return _Answer(course, mean, draws.std(axis=0), draws)
         if "estimate" not in answer:
             raise ValueError(f"Method {self.label!r} returned a Dataset with no estimate or draws.")
-        mean, sd = self._table(answer["estimate"], shown), np.zeros(shown.shape)
+        mean, sd, lean = self._table(answer["estimate"], shown), np.zeros(shown.shape), None
         if "sd" in answer:
             sd = self._table(answer["sd"].broadcast_like(answer["estimate"]), shown)
         elif "lower" in answer and "upper" in answer:
             reach = NormalDist().inv_cdf((1 + answer.attrs.get("ci_prob", 0.9)) / 2)
-            sd = self._table(answer["upper"] - answer["lower"], shown) / (2 * reach)
-        return _Answer(course, mean, sd)
+            lower, upper = (self._table(answer[name], shown) for name in ("lower", "upper"))
+            sd, lean = (upper - lower) / (2 * reach), (upper + lower - 2 * mean) / (2 * reach)
+        if not (sd >= 0)[course.gaps & ~np.isnan(mean)].all():
+            raise ValueError(f"Method {self.label!r} gave a gap a negative or missing sd or width.")
+        return _Answer(course, mean, sd, lean=lean)
 
     def _transformed(self, course: TimeCourse) -> Floats:
         """Genes are its rows. It gets no empty array, since it would drop that."""
@@ -70,7 +73,13 @@ class _Own(Model):
 
     def _table(self, filled: Any, shown: xr.DataArray) -> Floats:
         if isinstance(filled, pd.DataFrame):
-            filled = xr.DataArray(filled)
+            pairs = zip(filled.axes, map(shown.get_index, DIMS), strict=True)
+            labelled = all(ours.is_unique and set(theirs) == set(ours) for theirs, ours in pairs)
+            filled = xr.DataArray(
+                filled.rename_axis(index=DIMS[0], columns=DIMS[1])
+                if labelled and filled.index.name != DIMS[1]
+                else filled
+            )
         if isinstance(filled, xr.DataArray) and set(filled.dims) == set(DIMS):
             filled = filled.transpose(*DIMS).reindex_like(shown)
         if isinstance(filled, xr.DataTree) or np.shape(filled) != shown.shape:
@@ -86,11 +95,24 @@ class _Answer(Fit):
     mean: Floats
     sd: Floats
     draws: Floats | None = None  # (draw, gene, array)
+    lean: Floats | None = None  # by how much the sd above the mean exceeds ``sd``
 
     def predict(self, cells: Cells) -> Predictive:
+        if self.lean is not None:
+            return _Leaning(self.mean[cells], self.sd[cells], self.lean[cells])
         if self.draws is None:
             return Normal(self.mean[cells], self.sd[cells])
         return _Drawn(self.mean[cells], self.sd[cells], self.draws[:, *cells])
+
+
+@dataclass(frozen=True, eq=False)
+class _Leaning(Normal):
+    """With the method's own bounds, which need not be even about its estimate."""
+
+    lean: Floats
+
+    def quantile(self, probability: float) -> Floats:
+        return super().quantile(probability) + abs(NormalDist().inv_cdf(probability)) * self.lean
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,7 +76,8 @@ def run_study(
         Processes, as in joblib. ``joblib.parallel_config(backend="dask")`` uses a cluster.
     cache
         A folder that keeps finished trials, so that a study can be resumed or extended. A trial
-        is known by its data, gaps and method's name and settings, not by the method's code.
+        is known by its data, its gaps, and its method's name. A model's or imputer's settings count
+        too, but nothing about a function does.
 
     Returns
     -------
@@ -176,6 +177,12 @@ def _with_standings(study: xr.Dataset) -> xr.Dataset:
             )
     for name in study["method"].values[(study["unfilled"] > 0).any(errors.dims[:-1])]:
         warn([f"Method {str(name)!r} left cells empty, which were scored as the gene's average."])
+    for name in study["pattern"].values[
+        (study["cells"] == 0).any(["dataset", "rate", "repeat", "method"])
+    ]:
+        warn(
+            [f"The pattern {str(name)!r} could hide nothing in some trials, which have no scores."]
+        )
     ranks = pd.DataFrame(errors.values.reshape(-1, errors.shape[-1])).rank(axis=1)
     paired = errors - errors.isel(method=0, drop=True)
     n, mean = paired.count("repeat"), paired.mean("repeat")

@@ -47,6 +47,8 @@ def to_frame(
     """
     if isinstance(result, xr.DataTree) and "screened" in result and group in (None, "screened"):
         return _ranked(result)
+    if isinstance(result, xr.DataTree) and "difference" in result.data_vars:  # a loaded study
+        result = result.to_dataset()
     if isinstance(result, xr.DataArray):
         variables = result.to_dataset(name="value")
     elif isinstance(result, xr.Dataset):

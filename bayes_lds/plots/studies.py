@@ -31,6 +31,7 @@ def study(scores: xr.Dataset) -> Figure:
         "coverage": "inside their intervals (%)",
         "seconds": "seconds",
     }
+    scores = xr.Dataset(scores.data_vars, attrs=scores.attrs)  # a loaded study is a tree
     means = scores[list(labels)].mean(["dataset", "rate", "repeat"])
     means = means.sortby(means["nrmse"].mean("pattern").fillna(np.inf), ascending=False)
     means["coverage"] = 100 * means["coverage"]

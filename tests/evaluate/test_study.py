@@ -185,3 +185,23 @@ def test_genes_wholly_below_a_limit_are_left_out_and_bias_has_its_sign(rng):
 
     scores = bl.run_study({"a": values}, {"mean": too_high}, patterns="limit", rates=0.2, repeats=1)
     assert lowest[0] > 1.5 and 0.2 < scores["bias"].item() < 1
+
+
+def test_labels_bounds_and_bad_sds_are_heeded_and_a_saved_study_is_still_one(tmp_path):
+    def mean(data):
+        return data.fillna(data.mean("array"))
+
+    methods = {
+        "plain": mean,
+        "reversed": lambda data: mean(data).to_pandas().rename_axis(index=None, columns=None)[::-1],
+        "one-sided": lambda data: xr.Dataset(
+            {"estimate": (e := mean(data)), "lower": e, "upper": e + 100}
+        ),
+        "negative": lambda data: xr.Dataset({"estimate": mean(data), "sd": -1}),
+    }
+    bl.save(bl.run_study({"t": TABLE}, methods, rates=0.2, repeats=1), tmp_path / "study.nc")
+    scores = bl.to_frame(loaded := bl.load(tmp_path / "study.nc")).set_index("method")
+    assert scores["nrmse"]["reversed"] == scores["nrmse"]["plain"]
+    assert 0.35 < scores["coverage"]["one-sided"] < 0.65
+    assert "negative" in scores["failure"]["negative"]
+    assert len(bl.plots.study(loaded).axes) == 3
