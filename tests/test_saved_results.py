@@ -29,28 +29,26 @@ def test_a_released_format_opens_whole(path, tmp_path):
         assert list(fit.children) == list(stored.children)
         for name in set(stored.children) - {"fitted"}:
             xr.testing.assert_identical(fit[name], stored[name])
-        assert fit.attrs == stored.attrs | {
-            "format_version": 3,
-            "gaps": "random",
-            "scale_ceiling": np.inf,
-        }
+        added = {"gaps": "random", "scale_ceiling": np.inf}
+        assert fit.attrs == added | stored.attrs | {"format_version": 3}
     bl.save(fit, tmp_path / "again.nc")
     xr.testing.assert_identical(bl.load(tmp_path / "again.nc"), fit)
     assert path.read_bytes() == before
 
 
-@saved(lambda name: not is_alignment(name))
+@saved(lambda name: not is_alignment(name) and "screen" not in name)
 def test_it_draws_and_predicts(path):
     fit = bl.load(path)
     ours, stored = bl.predict(fit)["imputed"], fit["imputed"]
-    gaps, forward = stored["missing"].values, Reopened.of(fit).table.scale.forward
+    gaps = stored["missing"].values & stored["estimate"].notnull().values
+    forward = Reopened.of(fit).table.scale.forward
     # Format 1's mixture had corrections that are gone, and a sample's genes are integrated anew.
     tolerance = {"mixture": 0.3, "sample_partial": 0.3, "sample": 1e-2}
     for name in ("estimate", "upper"):
         moved = (forward(ours[name].values) - forward(stored[name].values))[gaps]
         allowed = next((each for key, each in tolerance.items() if key in path.stem), 1e-3)
         assert np.sqrt(np.mean((moved / stored["sd"].values[gaps]) ** 2)) < allowed
-    assert bl.draw(fit, 2, seed=0).notnull().all()
+    assert (bl.draw(fit, 2, seed=0).notnull() == stored["estimate"].notnull()).all()
     with xr.open_datatree(path, engine="h5netcdf") as unmigrated:
         xr.testing.assert_identical(bl.draw(unmigrated, 2, seed=0), bl.draw(fit, 2, seed=0))
         assert unmigrated.attrs["format_version"] == int(path.stem[6])
@@ -86,6 +84,14 @@ def test_a_migrated_mixture_knows_genes_that_its_result_no_longer_holds(path):
 def test_an_alignment_is_tabled_and_plotted(path):
     assert len(bl.to_frame(bl.load(path))) == bl.load(path)["aligned/delay"].size
     bl.plots.aligned_series(path).draw_without_rendering()
+
+
+@saved(lambda name: "screen" in name)
+def test_a_screen_is_ranked_and_reported(path, tmp_path):
+    fit = bl.load(path)
+    assert bl.to_frame(fit)["q_value"].is_monotonic_increasing
+    bl.write_report(fit, tmp_path / "report.html")
+    assert "<figure>" in (tmp_path / "report.html").read_text()
 
 
 @saved(lambda name: "sample" in name)
