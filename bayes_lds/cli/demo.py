@@ -46,7 +46,8 @@ def demo(*, folder: Path = Path("demo")) -> None:
     aligned = verbs.align(data, seed=1)
     print_facts(alignment_facts(aligned, None))
     delays = delay_table(aligned)
-    print_table(delays.filter(like="delay").assign(truth=_DELAYS), "Hours later than the average")
+    true = _DELAYS + np.mean(delays["delay"] - _DELAYS)  # only differences mean anything
+    print_table(delays.filter(like="delay").assign(truth=true), "Hours later, from a common origin")
 
     console.rule("A gene list")
     hits = verbs.screen(aligned, "change", seed=1)

@@ -35,4 +35,5 @@ def retimed(result: xr.DataTree) -> TimeCourse:
             ["The conditions differ in their delays, and on aligned times that difference is gone."]
         )
     attrs = {name: each for name, each in course.attrs.items() if name != "time_origin"}
-    return replace(course, design=Design.of(times, design.subjects, design.conditions), attrs=attrs)
+    design = Design.of(times.round(9), design.subjects, design.conditions)  # so that ties are ties
+    return replace(course, design=design, attrs=attrs | {"aligned_times": "yes"})

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -81,8 +82,10 @@ def profiles(fit: Result, genes: Any = None) -> Figure:
 
 
 def _lively(result: Any, course: TimeCourse) -> Ints:
-    """By their spread on the modelled scale, since on the input's the abundant ones vary most."""
-    count, _, variance = row_moments(Scale.from_attrs(result.attrs).forward(course.values))
+    """By how their replicates' means vary on the modelled scale, and not by their level."""
+    values = Scale.from_attrs(result.attrs).forward(course.values)
+    count = row_moments(values)[0]
+    variance = pd.DataFrame(values.T).groupby(course.design.points).mean().var().fillna(0).values
     gappy = course.gaps.any(axis=1) & (count >= count.max() / 2)
     lively = np.lexsort((variance, count >= count.max() * 0.7, gappy))[::-1]
     rows = lively[: max(6, gappy.sum() // 20)]

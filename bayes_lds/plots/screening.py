@@ -153,7 +153,8 @@ def shapes(hits: Result) -> Figure:
             axis.plot(times, np.median(own, axis=0), color=colour, linewidth=2, label=name)
         names = list(map(str, result["screened/gene"].values[rows[members[:3]]]))
         names = names[: max(int(np.sum(np.cumsum([len(each) + 2 for each in names]) <= 36)), 1)]
-        axis.set_title(f"{len(members):,} genes, led by\n{plain(', '.join(names), 34)}", fontsize=9)
+        count = f"{len(members):,} genes, led by" if len(members) > 1 else "One gene,"
+        axis.set_title(f"{count}\n{plain(', '.join(names), 34)}", fontsize=9)
     for axis in axes[len(groups) :]:
         axis.set_visible(False)
     figure.supxlabel(time_label(result.attrs), fontsize=10)

@@ -30,6 +30,8 @@ def reading_facts(table: xr.DataArray, attrs: dict) -> dict[str, str]:
         "Read": f"{table.shape[0]:,} genes x {table.shape[1]:,} arrays, {subjects}",
         "Times": f"{', '.join(shown)} {attrs.get('time_unit', '')}".strip(),
     }
+    if "aligned_times" in attrs:
+        facts["Times"] = f"aligned to {facts['Times']}"
     if len(conditions := dict.fromkeys(table["condition"].values)) > 1:
         facts["Conditions"] = ", ".join(conditions)
     if len(names := dict.fromkeys(table["subject"].values)) > 1:

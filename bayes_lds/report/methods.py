@@ -40,6 +40,11 @@ def imputation_methods(result: xr.DataTree, ours: pd.Series | None) -> str:
 
 
 def observation_methods(result: xr.DataTree) -> str:
+    aligned = "Each subject's times were first aligned, and then taken as known. "
+    return aligned * ("aligned_times" in result.attrs) + _observation(result)
+
+
+def _observation(result: xr.DataTree) -> str:
     if "arrays" in result.children:
         return "Counts were taken to be Poisson about a latent rate times a size factor."
     if "observation" not in result.children:

@@ -211,7 +211,8 @@ def _alignment(result: xr.DataTree, data: xr.DataArray | None) -> list[Section]:
         vague = table.index[width > np.ptp(np.asarray(result["aligned/shift"])) / 2]
         listed = f": {', '.join(map(str, vague))}" if 0 < len(vague) <= 20 else ""
         wrong.facts["No clear delay"] = f"{len(vague):,} {table.index.name}s{listed}"
-        wrong.texts.append("These show too little of the signature for their timing to be known.")
+        if len(vague):
+            wrong.texts.append("These show too little of the signature to be timed.")
     else:
         trust.texts.append(
             "This method gives no intervals, and no test for pure noise. The default does."
