@@ -5,7 +5,7 @@ import warnings
 import joblib
 import numpy as np
 import pandas as pd
-from peers import local_least_squares, uncentred
+from peers import local_least_squares, subject_plus_time, uncentred
 from sklearn.impute import IterativeImputer, KNNImputer
 from sources import HOLD_OUT, complete_logs
 from timing import QUICK, publish
@@ -19,7 +19,11 @@ GAPS = {  # pattern, rate, and the number of trials, which is higher where one t
     "a whole array": ("arrays", 0.001, 6),
     "only 40 genes": ("random", 0.15, 6),
 }
-WITHIN_GENES = {"gene mean": bl.GeneAverage(), "interpolation": bl.Interpolation()}
+WITHIN_GENES = {
+    "gene mean": bl.GeneAverage(),
+    "interpolation": bl.Interpolation(),
+    "subject + time": subject_plus_time,
+}
 ACROSS_GENES = {
     "KNN": KNNImputer(n_neighbors=10, weights="distance"),
     "LLS": local_least_squares,

@@ -1,6 +1,7 @@
 """Time and memory of the default imputer, beside scikit-learn's IterativeImputer in one run."""
 
 import resource
+import tempfile
 import time
 import warnings
 
@@ -63,6 +64,13 @@ def with_gaps(table):
     return table.where(np.random.default_rng(0).random(table.shape) > 0.05)
 
 
+def report():
+    fit = bl.impute(public("huang"))
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = median_seconds(lambda: bl.write_report(fit, f"{folder}/report.html"), 1)
+    yield {"table": "influenza", "seconds": seconds}
+
+
 def beside_iterative():
     rows = [against_iterative(n, with_gaps(complete_logs(each))) for n, each in HOLD_OUT.items()]
     means = {key: np.exp(np.mean([np.log(row[key]) for row in rows])) for key in list(rows[0])[1:]}
@@ -74,4 +82,5 @@ if __name__ == "__main__":
     sizes = [(150, n) for n in (15, 16, 30, 31, 60, 120)] + [(20_000, 100)]
     publish("mixture_arrays", [cohort(*each) for each in sizes])  # first, for the peak memory
     publish("mixture_scaling", (scaling(*each) for each in tables()))
+    publish("report_speed", report())
     publish("mixture_speed", beside_iterative())

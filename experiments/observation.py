@@ -36,7 +36,8 @@ def undetected_values():
         yield {
             "dataset": name,
             "gaps": pattern,
-            "best_peer": errors.drop("ours").idxmin(),  # limpa's dpc can fail at a hard limit
+            "best_peer": errors.drop("ours").idxmin(),
+            "failed_peers": " ".join(errors.index[errors.isna()]),
             "rmse_ratio": errors["ours"] / errors.drop("ours").min(),
             "over_limpa": errors["ours"] / errors[["limpa", "limpa_cn"]].min(),
             "our_bpca_over_pcamethods": errors["BPCA"] / errors["pcamethods_bpca"],

@@ -50,6 +50,19 @@ def local_least_squares(table):
     return values
 
 
+def subject_plus_time(table):
+    """Each gene's level in the subject, plus its mean at the time, fitted in turn."""
+    values = pd.DataFrame(table.values.T)
+    subjects, times = (
+        [table["condition"].values, table[each].values] for each in ("subject", "time")
+    )
+    by_time = 0
+    for _ in range(5):
+        by_subject = (values - by_time).groupby(subjects).transform("mean").fillna(values.mean())
+        by_time = (values - by_subject).groupby(times).transform("mean").fillna(0)
+    return values.fillna(by_subject + by_time).to_numpy().T
+
+
 def uncentred(fill):
     """Regressions guess zero in rows that sum to zero, unless each gene gets some level first."""
 
