@@ -24,6 +24,7 @@ _ROUNDS = (6, 3, 4, 4)
 _PART_STEPS = 6
 NOISE_GENES = 1200  # every gene shows the noise, so fewer are needed than for the responses
 FEWEST_HITS = 25  # shapes learned from fewer follow some small group's shared noise
+LIKELY = 0.25  # the q-value of such a hit; weak responses reach 0.05 only once their shape is known
 RESPONDERS_SAY = 0.1  # in what the arrays do; responses that lean one way would drag it along
 SURE = 0.99  # that a factor responds, before it is left in the effects
 
@@ -55,7 +56,7 @@ class Screen:
             if done == 2 and terms.learns_shapes:
                 belief = responses.believe(reduced, n)
                 if (
-                    np.sum(q_values(belief.probability, belief.log_bayes_factor) < 0.05)
+                    np.sum(q_values(belief.probability, belief.log_bayes_factor) < LIKELY)
                     >= FEWEST_HITS
                 ):
                     responses = responses.with_learned_shapes(belief)

@@ -73,12 +73,14 @@ class Noise:
         df = genes.residual_df(np.hstack([terms.fixed, terms.asked]))
         genes, df = genes.without_limits().take(np.flatnonzero(df > 0)), df[df > 0]
         many = len(df) >= FEWEST_GENES
+        # Among few residuals a factor may show in one pair of arrays, and pass for their noise.
+        # Among many it cannot, and noisy arrays would use up the factors.
+        factors_first = with_factors and FACTOR_SHARE * terms.residual_df < MOST_FACTORS
         for step in range(_STEPS if len(df) else 0):
             report("Learning the noise", step, _STEPS)
             expected = noise._expect(genes, df)
             before, noise = noise, noise._improved(genes, df, expected, many)
-            # A factor that shows in few arrays' residuals would be taken for their own noise.
-            if with_factors and step < _PLAIN_STEPS:
+            if factors_first and step < _PLAIN_STEPS:
                 noise = replace(noise, array_variances=before.array_variances)
             if many and with_factors and step == _PLAIN_STEPS - 1:
                 noise = noise._with_factors(genes, expected)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from multiple_imputation import TIMES, experiment
 from oracles import proteome, shared_file, undetected
 from screening import ask, simulated, tally
 
@@ -37,6 +38,15 @@ def test_a_strong_factor_that_parts_only_one_pair_of_replicates_is_still_a_facto
     hits = bl.screen(values, "change", times=np.arange(6).repeat(2), subjects=range(12))
     found = tally(hits["screened/called"].values, responds)
     assert found["false_share"] < 0.1 and found["found"] > 100
+
+
+def test_weak_responses_of_one_shape_are_not_all_taken_for_shared_noise(rng):
+    values, effects = experiment(4000, 3, rng)
+    values[rng.random(values.shape) < 0.3] = np.nan
+    design = {"subjects": np.arange(6).repeat(6), "conditions": np.repeat(["a", "b"], 18)}
+    hits = bl.screen(values, "difference", times=np.tile(TIMES, 6), **design)
+    found = tally(hits["screened/called"].values, effects != 0)
+    assert found["found"] > 150 and found["false_share"] < 0.1
 
 
 def test_effects_and_profiles_cover_the_truth(rng):
