@@ -76,7 +76,7 @@ def sweep(folder):
         ]
         data.to_pandas().set_axis(TIMES, axis=1).round(4).to_csv(f"{folder}/in.csv")
         for name, call in python_calls(data).items():
-            if size == SIZES[0]:
+            if size < SIZES[-1]:  # the middle size can take a path that is not yet compiled
                 call()
             table.setdefault(("python", name), {})[size] = seconds(call)
         for words in COMMANDS:

@@ -1,7 +1,7 @@
 """Compile a piece of a kernel no further, and no more often, than its callers need.
 
 Numba would optimise each piece and make machine code of it, and then do both again in every caller.
-That was half of a first run's wait.
+That was over a third of a first run's wait.
 """
 
 from types import SimpleNamespace

@@ -292,4 +292,5 @@ def cho() -> xr.DataArray:
 
 
 def _described(table: pd.DataFrame, unit: str, citation: str, **design: Any) -> xr.DataArray:
+    table = table.mask(table.isna())  # R's NA is a NaN that makes NumPy warn
     return read(table.rename_axis("gene"), **design).assign_attrs(time_unit=unit, citation=citation)

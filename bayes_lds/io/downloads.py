@@ -70,8 +70,7 @@ def largest_matrix(name: str) -> pd.DataFrame:
     rdata = extra("rdata", "datasets")
     with warnings.catch_warnings(action="ignore"):
         arrays = _arrays(rdata.parser.parse_file(_fetch(name)).object)
-        table = rdata.conversion.convert(max(arrays, key=lambda each: each.value.size)).to_pandas()
-    return table.mask(table.isna())  # R's NA is a NaN that makes NumPy warn
+        return rdata.conversion.convert(max(arrays, key=lambda each: each.value.size)).to_pandas()
 
 
 def _arrays(root: Any) -> Iterator[Any]:
