@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from timing import QUICK, public, publish
+from sources import public
+from timing import QUICK, Unavailable, publish
 
 import bayes_lds as bl
 
@@ -96,8 +97,10 @@ def profiles(published):
 
 
 def main():
-    cdc15, caulobacter = public("spellman", "cdc15"), public("laub")
-    if cdc15 is None or caulobacter is None:
+    try:
+        cdc15, caulobacter = public("spellman", "cdc15"), public("laub")
+    except Unavailable as reason:
+        print(f"Skipping the paper's tables, whose committed results stand. {reason}")
         return
     published = {
         "cdc15": cdc15.isel(array=cdc15["time"].values % 20 == 10),

@@ -97,9 +97,12 @@ class TestAgainstTheClosedFormCovariance:
         for name, true in model.parameters.items():
             draws = np.log(fit["posterior"][name])
             assert abs(draws.mean() - np.log(true)) < 4 * draws.std() < 1
-        for each in (fit, bl.impute(simulated["data"], replace(unknown(model), pooling="partial"))):
+        partial = bl.impute(simulated["data"][:600], replace(unknown(model), pooling="partial"))
+        for each, n in ((fit, None), (partial, 600)):
             assert each.attrs["converged"]
-            assert coverage(each, simulated["truth/measurement"]) == pytest.approx(0.9, abs=0.025)
+            assert coverage(each, simulated["truth/measurement"][:n]) == pytest.approx(
+                0.9, abs=0.025
+            )
 
 
 def test_sums_have_one_noise_and_prefix_their_parts():

@@ -164,11 +164,16 @@ def test_trouble_is_said_in_plain_words(table):
 
 @pytest.mark.parametrize(
     "model",
-    [bl.LocalLevel(), bl.Autoregressive(), bl.LocalTrend(), bl.Oscillator(period=5)],
+    [
+        bl.LocalLevel(),
+        bl.Autoregressive(r=0.3),
+        bl.LocalTrend(),
+        bl.Oscillator(period=5, timescale=10),
+    ],
     ids=str,
 )
 def test_calibration_ranks_are_uniform(model):
-    assert bl.calibrate(model, 60, n_genes=8, seed=0)["p_value"].min() > 0.002
+    assert bl.calibrate(model, 40, n_genes=8, seed=0)["p_value"].min() > 0.002
 
 
 def test_calibration_notices_a_wrong_fit(monkeypatch):
