@@ -178,8 +178,10 @@ def test_a_rank_is_any_kind_of_whole_number():
             bl.MisPCA(rank=rank)
 
 
-def test_real_delays_follow_interferon_and_the_cell_cycle():
-    shared_file("data")
+def test_real_delays_follow_interferon_and_the_cell_cycle(monkeypatch):
+    monkeypatch.setenv("BAYES_LDS_DATA", str(shared_file("data/originals")))
+    cycling = shared_file("data/spellman1998_orf800.txt").read_text().split
+    monkeypatch.setattr(bl.datasets, "spellman_cycling", cycling)
     data, onsets = studies.influenza()
     delays = bl.align(data)["aligned/delay"].to_series()
     assert delays.corr(onsets, "spearman") >= 0.95
