@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
-from scipy.optimize import minimize
 
 from bayes_lds._numerics.compiled import Floats
 from bayes_lds._numerics.parallel import map_chunks, single_threaded_blas
@@ -104,12 +103,12 @@ def run(
     space, p = priors.space, len(priors.space.free)
     rows = spread_sample(values[:, : len(space.design)], POPULATION_GENES)
     guess = learn_population(space, values, rows, priors.normal)[0]
+    thinning = int(np.clip(_CHEAP_GENES // len(values), *_THINNING))
     for _ in range(2):  # the first guess is often too narrow, and the draws then give a better one
         if not guess.hyper or not (grid := _Grid.around(space, guess)):
             return None
         chances, evidence = grid.posteriors(space, values)
         target = _target(priors, grid, chances, evidence)
-        thinning = int(np.clip(_CHEAP_GENES // len(values), *_THINNING))
         if not (trace := _population_draws(target, *guess.hyper, p, sampling, thinning)):
             return None
         centres, spreads = np.split(trace.points, [p], axis=-1)
@@ -159,6 +158,8 @@ def _population_draws(
     thinning: int,
 ) -> metropolis.Trace | None:
     """``logs`` and ``covariance`` are the first guess, which can be several sds off."""
+    from scipy.optimize import minimize  # slow to import
+
     root = np.linalg.cholesky(covariance)
 
     def at(white: Floats) -> Floats:
